@@ -1,0 +1,1 @@
+"""The compiled core of pacrl: `tabular` for finite MDPs, `continuous` for metric spaces."""

@@ -1,0 +1,1 @@
+"""Figures. Each function takes computed results and axes, and runs nothing."""
