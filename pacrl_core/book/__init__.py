@@ -1,0 +1,5 @@
+"""Notebook tooling: `Chapter` inside a notebook, and `python -m pacrl_core.book` around it."""
+
+from pacrl_core.book.chapter import Chapter
+
+__all__ = ["Chapter"]
