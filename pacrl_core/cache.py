@@ -3,6 +3,7 @@
 It is disposable. Delete it at any time, and keep nothing in it that you need.
 """
 
+import functools
 import os
 import pickle
 import uuid
@@ -47,28 +48,30 @@ def _file(function: Callable[..., Any], job: tuple[Any, ...]) -> Path:
     import numba
     import numpy
 
+    key = joblib.hash(_plain([function, job]))
     code = sources.digest(function.__module__)
-    key = joblib.hash((function.__module__, function.__qualname__, _plain(job)))
     versions = f"numpy{numpy.__version__}-numba{numba.__version__}"
     return sources.cache_folder() / "sweeps" / f"{code}-{versions}" / f"{key}.pickle"
 
 
 def _plain(value: Any) -> Any:
     """`value` as a fresh tree, so that its hash depends on its content alone."""
+    if sources.is_readers(getattr(value, "__module__", None)):
+        raise TypeError(
+            f"a sweep cannot tell when the code of {getattr(value, '__name__', value)} changes, as"
+            " it is not part of pacrl_core: use run, which always computes"
+        )
+    if isinstance(value, type):
+        return f"{value.__module__}.{value.__qualname__}"
     if hasattr(value, "fingerprint"):
         return value.fingerprint
     if hasattr(value, "__dataclass_fields__"):
         fields = {name: getattr(value, name) for name in value.__dataclass_fields__}
-        return [_plain(type(value)), _plain(fields)]
-    if isinstance(value, type) and not sources.is_ours(value.__module__):
-        raise TypeError(
-            f"a sweep cannot tell when the code of {value.__name__} changes, as it is not part of"
-            " pacrl_core: use run, which always computes"
-        )
-    if isinstance(value, type):
-        return f"{value.__module__}.{value.__qualname__}"
+        return _plain([type(value), fields])
+    if isinstance(value, functools.partial):
+        return _plain([value.func, value.args, value.keywords])
     if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
+        return _plain([dict, *value.items()])  # in order, as a result may follow it
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return value

@@ -33,12 +33,12 @@ _with_methods: set[type] = set()
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk. It cannot allocate."""
-    return _stored(function, sources.digest(function.__module__), _nrt=False)
+    return _compiled(function, (), _nrt=False)
 
 
 def allocating(function: Function) -> Function:
     """Like `kernel`, for a function that makes arrays. A `kernel` must not be handed them."""
-    return _stored(function, sources.digest(function.__module__), _nrt=True)
+    return _compiled(function, (), _nrt=True)
 
 
 def inline(function: Function) -> Function:
@@ -93,14 +93,19 @@ def caller(signature: Any) -> Callable[[int, tuple], Any]:
     return call
 
 
-def _stored(function: Function, folder: str, **options: Any) -> Function:
+def _compiled(function: Function, classes: tuple[type, ...], **options: Any) -> Function:
+    modules = [function.__module__, *(each.__module__ for each in classes)]
+    if not all(map(sources.is_ours, modules)) or any("<" in each.__qualname__ for each in classes):
+        # No digest covers a reader's code, and another process could not load a local class.
+        return numba.njit(**_OPTIONS, **options)(function)
     # numba notices an edit only in the function's own file, so the folder is named after all the
     # sources. Nor does it notice bounds checks being switched on.
     checks = "-checked" if os.environ.get("NUMBA_BOUNDSCHECK") == "1" else ""
+    folder = f"{sources.digest(*modules)}{checks}/{'-'.join(each.__name__ for each in classes)}"
     config: Any = numba.config
     with _configuring:
         usual = config.CACHE_DIR
-        config.CACHE_DIR = str(sources.cache_folder() / "compiled" / (folder + checks))
+        config.CACHE_DIR = str(sources.cache_folder() / "compiled" / folder)
         try:
             return numba.njit(cache=True, **_OPTIONS, **options)(function)
         finally:
@@ -114,13 +119,7 @@ def _classes(memory: tuple) -> tuple[type, ...]:
 
 @functools.cache
 def _specialised(function: Function, classes: tuple[type, ...]) -> Function:
-    if not all(
-        sources.is_ours(each.__module__) and "<" not in each.__qualname__ for each in classes
-    ):
-        # No digest covers a reader's class, and another process could not load it.
-        return numba.njit(**_OPTIONS, _nrt=False)(function)
-    names = "-".join(each.__name__ for each in classes)
-    return _stored(function, f"{sources.digest(function.__module__)}/{names}", _nrt=False)
+    return _compiled(function, classes, _nrt=False)
 
 
 class _Method(types.BoundFunction):

@@ -23,8 +23,7 @@ def generator(seed: int) -> np.random.Generator:
 
 def checkpoint() -> None:
     """Call between slices of a long job: it ends the job if its caller was interrupted."""
-    stop = getattr(_worker, "stop", None)
-    if stop is not None and stop.is_set():
+    if any(stop.is_set() for stop in getattr(_worker, "stops", ())):
         raise CancelledError
 
 
@@ -52,8 +51,9 @@ def spread(
     if not (executor or progress or arrived) and (workers == 1 or len(jobs) == 1):
         return list(itertools.starmap(function, jobs))
     stop = threading.Event()
+    stops = (*getattr(_worker, "stops", ()), stop)  # a spread within a job ends with that job
     pool = executor or ThreadPoolExecutor(
-        workers or _cores(), initializer=setattr, initargs=(_worker, "stop", stop)
+        workers or _cores(), initializer=setattr, initargs=(_worker, "stops", stops)
     )
     numbers: dict[Future[Outcome], int] = {}
     try:

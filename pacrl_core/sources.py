@@ -3,12 +3,14 @@
 import functools
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 import platformdirs
 
 PACKAGE = Path(__file__).parent
 _SETTINGS = ("tabular", "continuous")
+_LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"numba", "numpy", "pandas", "scipy"}
 
 
 def cache_folder() -> Path:
@@ -20,14 +22,29 @@ def is_ours(module: str) -> bool:
     return module.partition(".")[0] == PACKAGE.name
 
 
-def digest(module: str) -> str:
-    """A hash of every source file that code in `module` can reach."""
-    part = module.split(".")[1]
+def is_readers(module: str | None) -> bool:
+    """Whether `module` is a reader's own, so that no digest or version covers its code."""
+    return not (module is None or is_ours(module) or module.partition(".")[0] in _LIBRARIES)
+
+
+def digest(*modules: str) -> str:
+    """A hash of every source file that code in these modules of the core can reach."""
+    parts = {module.split(".")[1] for module in modules}
     # The two settings never import each other, so an edit to one spares the other's results.
-    return _digest((part,) if part in _SETTINGS else (*_SETTINGS, part))
+    return _digest(frozenset(parts if parts <= {*_SETTINGS} else parts | {*_SETTINGS}))
 
 
 @functools.cache
-def _digest(parts: tuple[str, ...]) -> str:
-    files = [*PACKAGE.glob("*.py"), *(f for part in parts for f in (PACKAGE / part).rglob("*.py"))]
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in sorted(files))).hexdigest()[:16]
+def _digest(parts: frozenset[str]) -> str:
+    # After an edit this process may hold old and new code, so its results go under both at once.
+    files = [code for tree in (_AT_IMPORT, _read()) for part, code in tree if part in {*parts, ""}]
+    return hashlib.sha256(b"\0".join(files)).hexdigest()[:16]
+
+
+def _read() -> list[tuple[str, bytes]]:
+    """Each source file's subpackage ("" at the top) and content."""
+    files = sorted(PACKAGE.rglob("*.py"))
+    return [("".join(f.relative_to(PACKAGE).parent.parts[:1]), f.read_bytes()) for f in files]
+
+
+_AT_IMPORT = _read()

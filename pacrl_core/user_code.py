@@ -1,11 +1,10 @@
 """A reader's own functions: frozen as they stand, fingerprinted for the cache, and compiled."""
 
-import functools
+import dis
 import hashlib
 import inspect
 import pickle
 import re
-import sys
 import types
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,8 +14,6 @@ import numba
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from pacrl_core import sources
-
-_LIBRARIES = sys.stdlib_module_names - {"__main__"} | {"numba", "numpy", "scipy"}
 
 
 class UserFunction:
@@ -64,7 +61,11 @@ class UserFunction:
     def _frozen(self, value: Any, names: tuple[str, ...]) -> Any:
         plain = getattr(value, "py_func", value)
         module = plain.__name__ if inspect.ismodule(plain) else getattr(plain, "__module__", None)
-        if (callable(plain) or inspect.ismodule(plain)) and _is_library(module):
+        # A closure of the core's holds values that neither its name nor the digest covers.
+        closure = module and sources.is_ours(module) and getattr(plain, "__closure__", None)
+        if (callable(plain) or inspect.ismodule(plain)) and not (
+            sources.is_readers(module) or closure
+        ):
             self._note((module, getattr(plain, "__name__", None)))
             return value
         if inspect.isfunction(plain) or inspect.ismodule(plain):
@@ -84,11 +85,11 @@ class UserFunction:
         for code in codes:
             constants = [c for c in code.co_consts if not inspect.iscode(c)]
             self._note((code.co_code, code.co_names, code.co_varnames, code.co_argcount, constants))
-        scope = {
-            n: self._frozen(function.__globals__[n], names)
-            for n in names
-            if n in function.__globals__
-        }
+        # `names` also holds attributes: np.clip(x) does not use a global named clip.
+        steps = (step for code in codes for step in dis.get_instructions(code))
+        used = dict.fromkeys(step.argval for step in steps if step.opname == "LOAD_GLOBAL")
+        everything = function.__globals__
+        scope = {name: self._frozen(everything[name], names) for name in used if name in everything}
         defaults = tuple(self._frozen(value, names) for value in function.__defaults__ or ())
         cells = [self._frozen(cell.cell_contents, names) for cell in function.__closure__ or ()]
         closure = tuple(map(types.CellType, cells))
@@ -104,11 +105,6 @@ class UserFunction:
 
     def _note(self, facts: tuple) -> None:
         self._hash.update(repr(facts).encode())
-
-
-@functools.cache
-def _is_library(module: str | None) -> bool:
-    return module is None or module.partition(".")[0] in _LIBRARIES or sources.is_ours(module)
 
 
 def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
