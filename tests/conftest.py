@@ -1,7 +1,11 @@
 import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import matplotlib
+import pytest
 from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parents[1]
@@ -21,3 +25,49 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("pacrl")
+
+
+class PackageCopy:
+    """The package's top-level modules in a scratch folder, to edit and run in new processes."""
+
+    def __init__(self, root):
+        self.root = root
+        self.package = root / "pacrl_core"
+        self.cache = root / "cache"
+        self.package.mkdir()
+        for file in (ROOT / "pacrl_core").glob("*.py"):
+            shutil.copy(file, self.package)
+
+    def write(self, name, code):
+        file = self.package / name
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(code)
+
+    def start(self, code, **environment):
+        # Python's own bytecode cache misses an edit of equal length within the same second.
+        command = [sys.executable, "-B", "-u", "-c", code]
+        environment |= {"PYTHONPATH": str(self.root), "PACRL_CACHE": str(self.cache)}
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, cwd=self.root, env=os.environ | environment, **pipes)
+
+    def run(self, code, **environment):
+        with self.start(code, **environment) as process:
+            printed = process.communicate(timeout=300)[0]
+        assert process.returncode == 0
+        return printed.strip()
+
+
+@pytest.fixture
+def package_copy(tmp_path):
+    return PackageCopy(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def dask_cluster():
+    """A real scheduler and two worker processes, on loopback."""
+    from distributed import LocalCluster
+
+    with LocalCluster(
+        n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        yield cluster
