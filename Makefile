@@ -15,8 +15,8 @@ ENV := .venv/installed
 endif
 
 BOOK := $(PY) -m pacrl_core.book
-PYTEST := $(PY) -m pytest -n auto --maxprocesses 4
-NBVAL := $(PYTEST) --dist loadfile --nbval --nbval-current-env notebooks
+PYTEST := $(PY) -m pytest -n auto --maxprocesses 4 --dist loadfile
+NBVAL := $(PYTEST) --nbval --nbval-current-env notebooks
 
 # make would ignore these mistakes, and run another experiment than the one intended.
 GIVEN := $(foreach name,$(.VARIABLES),$(if $(findstring command line,$(origin $(name))),$(name)))

@@ -5,7 +5,7 @@ import contextlib
 import difflib
 import re
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, get_origin
 
 import yaml
 
@@ -24,7 +24,8 @@ def understood(name: str, value: Any, kind: Any) -> Any:
             f"{name}={value!r}: write a decimal with a point, as in 0.5, and a list in brackets,"
             " as in [1, 10]"
         )
-    return check(name, parsed, kind)
+    wants_list = get_origin(kind) is list and not isinstance(parsed, list | tuple)
+    return check(name, [parsed] if wants_list else parsed, kind)
 
 
 def refuse_unknown(given: Iterable[str], known: Collection[str]) -> None:
@@ -45,7 +46,7 @@ def assigned(code: str) -> list[str]:
 def split(text: str) -> dict[str, str]:
     """The parameters in text such as "lam=50 alphas=[0, 0.25]"."""
     before, *parts = re.split(r"(?:^|\s)([\w-]+)\s*=", text.strip())
-    names, values = parts[::2], [value.strip().strip("'\"") for value in parts[1::2]]
+    names, values = parts[::2], [value.strip(" ,").strip("'\"") for value in parts[1::2]]
     if before or not all(values) or len(set(names)) < len(names):
         raise ValueError(f"{text!r}: give each parameter once, as in 'lam=50 seeds=20'")
     return dict(zip(names, values, strict=True))

@@ -38,10 +38,8 @@ def execute(
     output = folder / path.name
     with tempfile.TemporaryDirectory() as scratch:
         source, modules, log = (Path(scratch, name) for name in ("in.ipynb", "modules", "log"))
-        prepared = notebook.read(path)
-        last = nbformat.v4.new_code_cell(_LIST_MODULES.format(str(modules)))
-        prepared = nbformat.v4.upgrade(prepared)
-        prepared.cells.append(last)
+        prepared = nbformat.v4.upgrade(notebook.read(path))
+        prepared.cells.append(nbformat.v4.new_code_cell(_LIST_MODULES.format(str(modules))))
         nbformat.write(prepared, source)
         command = [sys.executable, "-m", "papermill", str(source), str(output), "-k", "python3"]
         command += ["--no-progress-bar", "--no-request-save-on-cell-execute"]
@@ -88,7 +86,7 @@ def _current(path: Path, tables: list[Path], stop: threading.Event) -> Path:
     folder = sources.cache_folder().resolve() / "notebooks" / path.stem
     inputs = _inputs(path, tables)
     # A run depends on the modules that it imported, and on everything that is not a module.
-    fixed = {name for name in inputs if not name.startswith("module ")}
+    fixed = {name for name in inputs if not name.endswith(".py")}
     with contextlib.suppress(FileNotFoundError):
         used = json.loads((folder / "inputs.json").read_text())
         if fixed <= set(used) and used.items() <= inputs.items():
@@ -101,7 +99,7 @@ def _current(path: Path, tables: list[Path], stop: threading.Event) -> Path:
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "data").mkdir(parents=True)
     borrowed = [Path(shutil.copy(table, folder / "data")) for table in tables]
-    modules = {f"module {Path(file).resolve()}" for file in execute(path, folder, {}, stop)}
+    modules = {_label(Path(file)) for file in execute(path, folder, {}, stop)}
     for table in borrowed:
         table.unlink()
     used = {name: digest for name, digest in inputs.items() if name in fixed or name in modules}
@@ -120,10 +118,14 @@ def _inputs(path: Path, tables: list[Path]) -> dict[str, str]:
         "pdf": os.environ.get("PACRL_PDF", "").encode(),
         "tables": repr(sorted((table.name, table.read_text()) for table in tables)).encode(),
     }
-    for file in (*sources.PACKAGE.resolve().rglob("*"), *path.parent.resolve().rglob("*")):
-        if file.is_file() and file.suffix != ".ipynb" and file.parent.name != "__pycache__":
-            contents[f"{'module' if file.suffix == '.py' else 'file'} {file}"] = file.read_bytes()
+    for file in (*sources.PACKAGE.rglob("*"), *path.parent.rglob("*")):
+        if file.is_file() and file.suffix not in (".ipynb", ".pyc", ""):
+            contents[_label(file)] = file.read_bytes()
     return {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+
+
+def _label(file: Path) -> str:
+    return os.path.relpath(file.resolve(), sources.PACKAGE.resolve())
 
 
 def _code(path: Path) -> str:

@@ -1,0 +1,158 @@
+"""The commands of `make`, on a small book in a folder with a space in its name."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import nbformat
+import psutil
+import pytest
+
+from pacrl_core import sources
+
+BOOK = [sys.executable, "-B", "-m", "pacrl_core.book"]
+DRAW = 'figure, ax = plt.subplots()\nax.plot(line.y)\nchapter.show(figure, "line", line)'
+SWEEP = """import time
+from pacrl_core import parallel
+parallel.spread(time.sleep, [(0.6,), (0.6,)], workers=1, progress="a bar after one second")
+print(line.y.sum())"""
+
+
+def start(clone, *command):
+    environment = os.environ | {
+        "PYTHONPATH": str(clone),
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PACRL_CACHE": str(clone / ".cache"),
+    }
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return subprocess.Popen(command, cwd=clone, env=environment, **pipes)
+
+
+def run(clone, *command, fails=False):
+    with start(clone, *command) as process:
+        printed = process.communicate(timeout=600)[0]
+    assert bool(process.returncode) == fails, printed
+    return printed
+
+
+def committed(clone):
+    files = [*clone.glob("figures/**/*"), *clone.glob("notebooks/*")]
+    return {
+        file.relative_to(clone).as_posix(): file.read_bytes() for file in files if file.is_file()
+    }
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory, write_notebook):
+    clone = tmp_path_factory.mktemp("book") / "a clone"
+    shutil.copytree(sources.PACKAGE, clone / "pacrl_core", ignore=lambda *_: ["__pycache__"])
+    write_notebook(clone, "00_start", 'chapter.table(chapter.data("01_line").tail(1), "last")')
+    write_notebook(clone, "01_line", SWEEP, DRAW)
+    run(clone, *BOOK, "store")
+    return clone
+
+
+@pytest.fixture
+def clone(stored, tmp_path):
+    return shutil.copytree(stored, tmp_path / "another clone")
+
+
+def test_a_run_from_an_empty_cache_gives_the_same_bytes(stored, clone):
+    shutil.rmtree(clone / ".cache")
+    (clone / "figures/01_line.png").unlink()
+    assert "01_line: running" in run(clone, *BOOK, "store", "01")
+    assert committed(clone) == committed(stored)
+    assert (clone / "figures/data/00_last.csv").read_text() == "y\n4\n"
+    text = (clone / "notebooks/01_line.ipynb").read_text()
+    assert '"6.0\\n"' in text and "image/png" in text
+    assert not any(word in text for word in ("papermill", "injected", "stderr", "clone"))
+
+
+def test_nbval_passes_despite_a_progress_bar_and_fails_on_a_changed_number(clone):
+    edit(clone / "notebooks/00_start.ipynb", '4"\n', '5"\n')
+    nbval = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "notebooks"]
+    printed = run(clone, *nbval, fails=True)
+    assert "1 failed, 6 passed" in printed and "00_start.ipynb::Cell 2" in printed
+
+
+def test_only_what_changed_runs_again(clone):
+    edit(clone / "notebooks/01_line.ipynb", "# A line", "# New prose")
+    (clone / "pacrl_core/unused.py").write_text("")
+    (clone / "pacrl_core/checks.py").touch()
+    assert "running" not in run(clone, *BOOK, "store")
+    assert "# New prose" in (clone / "notebooks/01_line.ipynb").read_text()
+
+    edit(clone / "pacrl_core/plots/style.py", '"savefig.dpi": ', '"savefig.dpi": 10 + ')
+    before = committed(clone)
+    assert "01_line: running" in run(clone, *BOOK, "figures", "1")
+    after = committed(clone)
+    assert [name for name in after if after[name] != before[name]] == ["figures/01_line.png"]
+
+
+def test_a_changed_number_fails_the_check_here_and_where_it_is_read(clone):
+    assert "All 3 files agree" in run(clone, *BOOK, "check")
+    edit(clone / "notebooks/01_line.ipynb", "slope = 2.0", "slope = 2.00001")
+    before = committed(clone)
+    printed = run(clone, *BOOK, "check", fails=True)
+    assert "data/01_line.csv, line 3: '2' is now '2.00001'" in printed
+    assert "data/00_last.csv, line 2: '4' is now '4.00002'" in printed
+    assert committed(clone) == before
+
+
+def test_a_figure_that_no_notebook_makes_fails_the_check(stored, clone):
+    (clone / "figures/01_line.png").rename(clone / "figures/01_old.png")
+    printed = run(clone, *BOOK, "check", fails=True)
+    assert "01_old.png: no notebook makes it" in printed
+    assert "01_line.png: a notebook makes it" in printed
+    run(clone, *BOOK, "figures")
+    assert committed(clone) == committed(stored)
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [("1 / 0", "ZeroDivisionError"), ("print(book.__file__)", "a path of this machine")],
+)
+def test_a_failed_run_changes_nothing(clone, write_notebook, code, cause):
+    (clone / "figures/01_line.png").write_bytes(b"out of date")
+    write_notebook(clone, "02_fails", DRAW, code)
+    before = committed(clone)
+    assert cause in run(clone, *BOOK, "store", "01", "02", fails=True)
+    assert committed(clone) == before
+
+
+def test_an_interrupted_run_changes_nothing_and_leaves_no_kernel(clone, write_notebook):
+    write_notebook(clone, "02_waits", DRAW, "import time\ntime.sleep(600)")
+    before = committed(clone)
+    with start(clone, *BOOK, "store") as process:
+        while not (clone / ".cache/notebooks/02_waits/02_line.png").exists():
+            assert process.poll() is None
+            time.sleep(0.1)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(signal.SIGINT)
+        assert "Interrupted" in process.communicate(timeout=60)[0]
+    assert process.returncode and committed(clone) == before
+    alive = psutil.wait_procs(children, timeout=20)[1]
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+
+
+def test_a_run_with_other_parameters_goes_into_build(stored, clone):
+    assert "build/runs/01_line" in run(clone, *BOOK, "run", "1", "slope=1e-3 points=2e0")
+    assert (clone / "build/runs/01_line/data/01_line.csv").read_text() == "y\n0\n0.001\n"
+    executed = nbformat.read(clone / "build/runs/01_line/01_line.ipynb", as_version=4)
+    assert executed.cells[-1].source == DRAW
+    assert committed(clone) == committed(stored)
+
+
+def test_a_misspelt_name_is_an_error_under_make_and_under_plain_papermill(clone):
+    papermill = [sys.executable, "-m", "papermill", "notebooks/01_line.ipynb", "out.ipynb"]
+    for command in ([*BOOK, "run", "01", "slop=3"], [*papermill, "-p", "slop", "3"]):
+        assert "slop is not a parameter. Did you mean slope?" in run(clone, *command, fails=True)
+    assert "There are: 00_start, 01_line" in run(clone, *BOOK, "run", "17", fails=True)
