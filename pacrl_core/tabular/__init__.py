@@ -1,0 +1,51 @@
+"""Finite MDPs: problems, their solution, learners, runs, bounds, and the audit of a run."""
+
+from pacrl_core.tabular import bounds
+from pacrl_core.tabular.learners.base import Learner
+from pacrl_core.tabular.learners.delayed_q import DelayedQ
+from pacrl_core.tabular.learners.e3 import E3
+from pacrl_core.tabular.learners.epsilon_greedy import EpsilonGreedy
+from pacrl_core.tabular.learners.mbie import MBIE, MBIEEB
+from pacrl_core.tabular.learners.rmax import RMax
+from pacrl_core.tabular.learners.ucfh import UCFH
+from pacrl_core.tabular.learners.ucrl import UCRLGamma
+from pacrl_core.tabular.mdp import MDP
+from pacrl_core.tabular.problems import (
+    chain,
+    combination_lock,
+    loop,
+    lower_bound_mdp,
+    random_mdp,
+    river_swim,
+    six_arms,
+)
+from pacrl_core.tabular.running import Result, Trace, run, trace
+from pacrl_core.tabular.solving import Solution, policy_value, solve
+
+__all__ = [
+    "E3",
+    "MBIE",
+    "MBIEEB",
+    "MDP",
+    "UCFH",
+    "DelayedQ",
+    "EpsilonGreedy",
+    "Learner",
+    "RMax",
+    "Result",
+    "Solution",
+    "Trace",
+    "UCRLGamma",
+    "bounds",
+    "chain",
+    "combination_lock",
+    "loop",
+    "lower_bound_mdp",
+    "policy_value",
+    "random_mdp",
+    "river_swim",
+    "run",
+    "six_arms",
+    "solve",
+    "trace",
+]

@@ -1,0 +1,72 @@
+"""What a learner is: an immutable specification, and the memory that it starts a run with.
+
+The memory is a `NamedTuple` of arrays and constants, decorated with `@jit.methods`, that has
+
+    greedy(state) -> action       the current policy, without any random exploration
+    act(state, rng) -> action     what it plays
+    learn(state, action, reward, successor) -> work
+
+where `work` counts the arithmetic spent on planning, and is 0 only if `greedy` is unchanged. That
+is enough for `run` and `audit`. The optional methods of `Learner` let `audit` prove more.
+"""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from pacrl_core.checks import Spec
+from pacrl_core.tabular.mdp import MDP
+
+NEVER = np.iinfo(np.int64).max
+"""The patience of a pair that can teach the learner nothing more."""
+
+
+class Learner(Spec):
+    """A learning algorithm and its settings."""
+
+    randomised: ClassVar[bool] = False
+    """Whether `act` can differ from `greedy`."""
+
+    @property
+    def name(self) -> str:
+        """What figures call it."""
+        return type(self).__name__
+
+    @property
+    def episode_length(self) -> int | None:
+        """For an episodic learner, the steps after which the MDP restarts."""
+        return None
+
+    def memory(self, mdp: MDP) -> Any:
+        """The memory before the first step. It may use the MDP's sizes and ranges, but no more."""
+        raise NotImplementedError
+
+    def values(self, memory: Any) -> np.ndarray | None:
+        """Q, of shape (S, A), if the learner keeps one."""
+        return None
+
+    def patience(self, memory: Any) -> np.ndarray | None:
+        """A promise: Q and the policy stay as they are until some pair has had this many visits.
+
+        If the memory also has `absorb(state, action, reward, successor, times)`, which takes
+        in many visits short of that at once, then `audit` can skip ahead.
+        """
+        return None
+
+    def known(self, memory: Any, mdp: MDP) -> np.ndarray | None:
+        """The known set K of Proposition 1, of shape (S, A)."""
+        return None
+
+    def zeta(self, mdp: MDP) -> float | None:
+        """ζ, the most updates and escapes; None if Proposition 1 does not cover the learner."""
+        return None
+
+    def dont_know(self, memory: Any) -> np.ndarray | None:
+        """For a KWIK learner, the array of one number in which it counts "I don't know"."""
+        return None
+
+
+def starting_value(mdp: MDP, optimism: float) -> float:
+    """The value that lies this part of the way from Vmin to Vmax."""
+    low, high = mdp.value_range
+    return (1 - optimism) * low + optimism * high

@@ -1,0 +1,71 @@
+"""UCFH (Dann and Brunskill, 2015): UCRL-γ's counterpart for episodes of fixed length."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pacrl_core import jit
+from pacrl_core.checks import Count, OpenUnit, require_memory
+from pacrl_core.tabular.learners.base import Learner
+from pacrl_core.tabular.learners.ucrl import ConfidenceSets, new_confidence_sets
+from pacrl_core.tabular.mdp import MDP
+from pacrl_core.tabular.planning import TIE, improve
+from pacrl_core.tabular.solving import break_ties
+
+
+@jit.methods
+class UCFHMemory(NamedTuple):
+    sets: ConfidenceSets
+    policy: np.ndarray  # (H, S)
+    played: np.ndarray  # the pairs of this episode
+    step: np.ndarray
+
+    def greedy(self, state: int) -> int:
+        return self.policy[self.step[0], state]
+
+    def act(self, state: int, rng: Any) -> int:
+        return self.greedy(state)
+
+    def learn(self, state: int, action: int, reward: float, successor: int) -> int:
+        self.played[self.step[0]] = self.sets.add(state, action, reward, successor, 1)
+        self.step[0] += 1
+        if self.step[0] < len(self.played):
+            return 0
+        self.step[0], refreshed = 0, False
+        for pair in self.played:
+            refreshed |= self.sets.refresh(pair)
+        return self.induce() if refreshed else 0
+
+    def induce(self) -> int:
+        """Optimistic backward induction."""
+        model = self.sets.model
+        model.v.fill(0.0)
+        for step in range(len(self.policy) - 1, -1, -1):
+            improve(model)
+            break_ties(model.q, model.v, model.tie, self.policy[step])
+        return 4 * len(self.policy) * (len(model.successor) + len(model.reward))
+
+
+class UCFH(Learner):
+    """UCRL-γ's intervals, on the MDP cut into undiscounted episodes of `horizon` steps.
+
+    The policy changes only between episodes, so `audit` counts its bad episodes exactly.
+    """
+
+    horizon: Count
+    delta: OpenUnit = 0.1
+    m: Count | None = None
+
+    @property
+    def episode_length(self) -> int:
+        return self.horizon
+
+    def memory(self, mdp: MDP) -> UCFHMemory:
+        require_memory(64 * self.horizon * len(mdp.outcomes.pair), f"horizon={self.horizon}")
+        sets = new_confidence_sets(mdp, self.delta, self.m)
+        model = sets.model._replace(gamma=1.0, tie=TIE * mdp.reward_span * self.horizon)
+        policy, played = np.zeros((self.horizon, mdp.n_states), int), np.zeros(self.horizon, int)
+        return UCFHMemory(sets._replace(model=model), policy, played, np.zeros(1, int))
+
+    def patience(self, memory: UCFHMemory) -> np.ndarray:
+        return memory.sets.patience()

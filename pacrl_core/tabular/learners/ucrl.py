@@ -1,0 +1,104 @@
+"""UCRL-γ (Lattimore and Hutter, 2012), and the confidence sets that it shares with UCFH."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pacrl_core import jit
+from pacrl_core.checks import Count, OpenUnit
+from pacrl_core.tabular.learners.base import NEVER, Learner
+from pacrl_core.tabular.mdp import MDP
+from pacrl_core.tabular.planning import Model, Tally, new_model, new_tally, plan
+
+
+@jit.methods
+class ConfidenceSets(NamedTuple):
+    """An interval for each transition and reward, refreshed when a pair's samples have doubled."""
+
+    tally: Tally
+    model: Model
+    due: np.ndarray  # the samples at which each pair is next refreshed
+    m: int
+    log_term: float
+    low: float
+    high: float
+
+    def add(self, state: int, action: int, reward: float, successor: int, times: int) -> int:
+        pair = self.tally.pair(state, action)
+        if self.due[pair] != NEVER:
+            self.tally.add(pair, reward, successor, times)
+        return pair
+
+    def half_width(self, p: float, n: int) -> float:
+        """The smaller of Hoeffding's and the empirical Bernstein half-width, for a mean p."""
+        hoeffding = np.sqrt(self.log_term / (2.0 * n))
+        spread = np.sqrt(2 * max(p * (1 - p), 0.0) * self.log_term / n)
+        return min(hoeffding, spread + 7 * self.log_term / (3.0 * (n - 1)) if n > 1 else np.inf)
+
+    def refresh(self, pair: int) -> bool:
+        """Renew the pair's intervals if they are due, and say whether they were."""
+        model, n, span = self.model, self.tally.samples[pair], self.high - self.low
+        if n < self.due[pair]:
+            return False
+        model.believe(self.tally, pair)
+        mean = (model.reward[pair] - self.low) / span
+        model.reward[pair] = min(model.reward[pair] + span * self.half_width(mean, n), self.high)
+        model.unseen[pair] = self.half_width(0.0, n)
+        for entry in range(model.first[pair], model.first[pair] + model.size[pair]):
+            model.slack[entry] = self.half_width(model.probability[entry], n)
+        self.due[pair] = n + min(n, self.m - n) if n < self.m else NEVER
+        return True
+
+    def patience(self) -> np.ndarray:
+        left = np.where(self.due == NEVER, NEVER, self.due - self.tally.samples)
+        return left.reshape(self.model.q.shape)
+
+
+def new_confidence_sets(mdp: MDP, delta: float, m: int | None) -> ConfidenceSets:
+    """Sets in which every pair may pay the most, and lead anywhere."""
+    low, high = mdp.reward_range
+    model = new_model(mdp, mdp.value_range[1], receivers=mdp.n_states)
+    model.reward[:], model.size[:], model.movable[:] = high, 1, 1.0
+    due, log_term = np.ones(mdp.rewards.size, int), math.log(6) - math.log(delta)
+    return ConfidenceSets(new_tally(mdp), model, due, m or NEVER - 1, log_term, low, high)
+
+
+@jit.methods
+class UCRLMemory(NamedTuple):
+    sets: ConfidenceSets
+
+    def greedy(self, state: int) -> int:
+        return self.sets.model.policy[state]
+
+    def act(self, state: int, rng: Any) -> int:
+        return self.greedy(state)
+
+    def absorb(self, state: int, action: int, reward: float, successor: int, times: int) -> None:
+        self.sets.add(state, action, reward, successor, times)
+
+    def learn(self, state: int, action: int, reward: float, successor: int) -> int:
+        pair = self.sets.add(state, action, reward, successor, 1)
+        return plan(self.sets.model) if self.sets.refresh(pair) else 0
+
+
+class UCRLGamma(Learner):
+    """Plan in the best MDP whose every transition and reward lies in its interval.
+
+    `delta` is the δ₁ of one interval, whose width grows with ln(6 / δ₁). A pair is refreshed when
+    its samples double, and for the last time when it has `m`.
+    """
+
+    delta: OpenUnit = 0.1
+    m: Count | None = None
+
+    name = "UCRL-γ"
+
+    def memory(self, mdp: MDP) -> UCRLMemory:
+        return UCRLMemory(new_confidence_sets(mdp, self.delta, self.m))
+
+    def values(self, memory: UCRLMemory) -> np.ndarray:
+        return memory.sets.model.q
+
+    def patience(self, memory: UCRLMemory) -> np.ndarray:
+        return memory.sets.patience()
