@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core import cgutils, types
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, register_jitable, register_model
 
 from pacrl_core import sources
 
@@ -134,6 +134,9 @@ class _Method(types.BoundFunction):
 
     def get_impl_key(self, signature: Any) -> Any:
         return self.function.get_impl_key(signature.as_function())
+
+
+register_model(_Method)(lambda models, method: models[method.this])
 
 
 # `overload_method` cannot serve: it would give one name to every named tuple of the process.

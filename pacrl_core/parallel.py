@@ -53,7 +53,7 @@ def spread(
     stop = threading.Event()
     stops = (*getattr(_worker, "stops", ()), stop)  # a spread within a job ends with that job
     pool = executor or ThreadPoolExecutor(
-        workers or _cores(), initializer=setattr, initargs=(_worker, "stops", stops)
+        workers or cores(), initializer=setattr, initargs=(_worker, "stops", stops)
     )
     numbers: dict[Future[Outcome], int] = {}
     try:
@@ -72,7 +72,7 @@ def spread(
 
 
 @functools.cache
-def _cores() -> int:
+def cores() -> int:
     import joblib
 
     return joblib.cpu_count()
