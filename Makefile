@@ -52,7 +52,7 @@ run: env ## Run one notebook into build/: make run NB=07 PARAMS="lam=50 seeds=20
 	@$(BOOK) run "$$NB" "$$PARAMS"
 
 lab: env ## Open the notebooks in JupyterLab
-	$(PY) -m jupyterlab --LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb
+	$(PY) -m jupyterlab --allow-root --LabApp.default_url=/lab/tree/notebooks/00_start_here.ipynb
 
 test: env ## Run pytest, then nbval against the committed outputs
 	$(PYTEST)
