@@ -8,7 +8,13 @@ project = html_title = "pacrl"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.mathjax", "sphinx-mathjax-offline"]
 
 root_doc = "README"
-include_patterns = ["README.md", "CHANGELOG.md", "notebooks/*.ipynb", "docs/*.md", "docs/site/api.rst"]
+include_patterns = [
+    "README.md",
+    "CHANGELOG.md",
+    "notebooks/*.ipynb",
+    "docs/*.md",
+    "docs/site/api.rst",
+]
 exclude_patterns = [".*", "build"]
 
 nb_execution_mode = "off"

@@ -156,3 +156,16 @@ def test_a_misspelt_name_is_an_error_under_make_and_under_plain_papermill(clone)
     for command in ([*BOOK, "run", "01", "slop=3"], [*papermill, "-p", "slop", "3"]):
         assert "slop is not a parameter. Did you mean slope?" in run(clone, *command, fails=True)
     assert "There are: 00_start, 01_line" in run(clone, *BOOK, "run", "17", fails=True)
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="make is not installed")
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["run", "NB=07", "PARAMS=lam=50", "seeds=20"], "Unknown setting seeds"),
+        (["figures", "PARAMS=lam=50"], "Only `make run` takes PARAMS"),
+        (["figures", "PDF=yes"], "use PDF=1"),
+    ],
+)
+def test_make_refuses_a_setting_that_it_would_ignore(words, cause):
+    assert cause in run(sources.PACKAGE.parent, "make", "--dry-run", *words, fails=True)
