@@ -1,0 +1,116 @@
+"""Two plain rules for the ambulance: never move, and wait at the median of past calls."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from pacrl_core import jit
+from pacrl_core.checks import require_memory
+from pacrl_core.continuous.agent import Agent, Setting
+from pacrl_core.continuous.arrays import new_tally, records
+from pacrl_core.continuous.table import frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_BINS = 1024
+
+
+@jit.methods
+class Posts(NamedTuple):
+    """A post for each step and ambulance, at a quantile of past calls. Before any, it stays put."""
+
+    calls: np.ndarray  # by step and bin
+    seen: np.ndarray  # by step
+    posts: np.ndarray  # by step and ambulance: its bin, and the calls below that bin
+    tally: np.ndarray
+    listens: bool
+
+    def begin_episode(self) -> None:
+        pass
+
+    def act(
+        self, step: int, state: np.ndarray, action: np.ndarray, rng: np.random.Generator
+    ) -> int:
+        for i in range(len(action)):
+            action[i] = (self.posts[step, i].bin + 0.5) / _BINS if self.seen[step] else state[i]
+        return 0
+
+    def find(self, step: int, state: np.ndarray, action: np.ndarray) -> int:
+        return 0
+
+    def observe(
+        self,
+        step: int,
+        choice: int,
+        state: np.ndarray,
+        action: np.ndarray,
+        reward: float,
+        next_state: np.ndarray,
+    ) -> None:
+        if not self.listens:
+            return
+        answered = 0  # the ambulance that has moved is at the call
+        for i in range(len(action)):
+            answered = i if next_state[i] != action[i] else answered
+        calls, call = self.calls[step], min(int(next_state[answered] * _BINS), _BINS - 1)
+        calls[call] += 1
+        self.seen[step] += 1
+        for i, post in enumerate(self.posts[step]):
+            post.below += call < post.bin
+            wanted, before = self.seen[step] * (i + 0.5) / len(action), post.bin
+            while post.below >= wanted:
+                post.bin -= 1
+                post.below -= calls[post.bin]
+            while post.below + calls[post.bin] < wanted:
+                post.below += calls[post.bin]
+                post.bin += 1
+            self.tally[0].work += 1 + abs(post.bin - before)
+
+    def has_room(self) -> bool:
+        return True
+
+    def counters(self) -> np.void:
+        return self.tally[0]
+
+    def grown(self) -> "Posts":
+        return self
+
+    def leaves(self) -> "pd.DataFrame":
+        steps = np.flatnonzero(self.seen)
+        posts = (self.posts["bin"][steps] + 0.5) / _BINS
+        return frame(step=steps, action_centre=posts, visits=self.seen[steps])
+
+
+def _posts(setting: Setting, listens: bool) -> Posts:
+    if setting.state_dim != setting.action_dim:
+        raise ValueError(
+            f"action_dim={setting.action_dim}: this rule needs actions that are places, so as many"
+            f" coordinates as a state's {setting.state_dim}"
+        )
+    require_memory(8 * setting.horizon * _BINS, "a histogram of calls for each step")
+    calls, tally = np.zeros((setting.horizon, _BINS * listens), np.int64), new_tally()
+    tally["stored"] = calls.size
+    posts = records((setting.horizon, setting.state_dim), [("bin", "i8"), ("below", "i8")])
+    return Posts(calls, np.zeros(setting.horizon, np.int64), posts, tally, listens)
+
+
+class NeverMove(Agent):
+    """Leave each ambulance where its last call was."""
+
+    @property
+    def name(self) -> str:
+        return "Never move"
+
+    def memory(self, setting: Setting) -> Posts:
+        return _posts(setting, listens=False)
+
+
+class Median(Agent):
+    """Go to the median of this step's past calls, to within 1/2048 of the line.
+
+    Ambulance i of k, from 0, goes to the quantile (i + 1/2) / k.
+    """
+
+    def memory(self, setting: Setting) -> Posts:
+        return _posts(setting, listens=True)

@@ -1,0 +1,47 @@
+"""The arrays that a learner's memory is made of. Kernels fill them, and Python enlarges them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from pacrl_core.checks import require_memory
+
+Fields = list[tuple[str, str]]
+
+
+def records(shape: int | tuple[int, ...], fields: Fields) -> np.ndarray:
+    return np.zeros(shape, np.dtype(fields, align=True))
+
+
+def new_tally(*more: str) -> np.ndarray:
+    """One record of counters, with the three that every memory reports.
+
+    `cells` is the number of Q values held. `stored` counts all the numbers that the algorithm must
+    keep, and `work` the table entries that it has read, so neither depends on the machine.
+    """
+    return records(1, [(name, "i8") for name in ("cells", "stored", "work", *more)])
+
+
+def with_room(array: np.ndarray, rows: int) -> np.ndarray:
+    """`array`, or a copy at least twice as long if it has fewer rows than this."""
+    if len(array) >= rows:
+        return array
+    rows = max(int(rows), 2 * len(array))
+    require_memory(rows * array[:1].nbytes, "the learner's tables")
+    larger = np.zeros((rows, *array.shape[1:]), array.dtype)
+    _bytes(larger)[: array.nbytes] = _bytes(array)
+    return larger
+
+
+def contents(memory: Any) -> Iterator[np.ndarray]:
+    """The bytes of each array in a memory, however nested."""
+    for part in memory:
+        if isinstance(part, tuple):
+            yield from contents(part)
+        elif isinstance(part, np.ndarray):
+            yield _bytes(part)
+
+
+def _bytes(array: np.ndarray) -> np.ndarray:
+    return array.reshape(-1).view(np.uint8)

@@ -1,0 +1,183 @@
+"""Many runs at once, through the sweep cache: grids, tuning, and tuned comparisons."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from pacrl_core import cache, parallel
+from pacrl_core.checks import Count, checked, seed_list
+from pacrl_core.continuous.agent import BONUSES, Agent
+from pacrl_core.continuous.bonus import Scale
+from pacrl_core.continuous.loop import play_seeds
+from pacrl_core.continuous.problem import BaseProblem
+from pacrl_core.continuous.runs import Result, check_size, joined
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+TUNING_SEEDS = range(1_000_000, 1_000_020)
+"""Far from the seeds 0, 1, 2, ... that results are reported on."""
+
+_STEPS_IN_A_JOB = 2_000_000
+_RECORDS = 40  # in a run, by default
+
+_Several = BeforeValidator(lambda given: given if np.iterable(given) else [given])
+Problems = Annotated[list[BaseProblem], Field(min_length=1), _Several]
+Agents = Annotated[list[Agent], Field(min_length=1), _Several]
+Bonuses = Annotated[tuple[Scale, ...], Field(min_length=1), _Several]
+Pairs = Annotated[list[tuple[BaseProblem, Agent]], Field(min_length=1)]
+
+
+class Sweep(Sequence[Result]):
+    """Results in order. `select` picks some, and `summary` tabulates them with 95% intervals."""
+
+    def __init__(self, results: Sequence[Result]) -> None:
+        self._results = list(results)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._results[index]
+
+    def __iter__(self) -> Iterator[Result]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def __repr__(self) -> str:
+        return f"Sweep({len(self)} results)"
+
+    def select(self, problem: BaseProblem | str | None = None, agent: str | None = None) -> "Sweep":
+        """The results on a problem, given itself or by name, or of the agent with this name."""
+        chosen = [
+            result
+            for result in self
+            if problem in (None, result.problem, result.problem.name)
+            and agent in (None, result.agent.name)
+        ]
+        if not chosen:
+            names = dict.fromkeys(f"{r.agent.name} on {r.problem.name}" for r in self)
+            raise ValueError(f"problem={problem!r}, agent={agent!r}: there are {'; '.join(names)}")
+        return Sweep(chosen)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Every result's frame, with the agent's `bonus` beside its name."""
+        import pandas as pd
+
+        frames = [result.to_frame().assign(bonus=_bonus(result.agent)) for result in self]
+        return pd.concat(frames, ignore_index=True)
+
+    def summary(self) -> "pd.DataFrame":
+        """A row for each result: each of `Result.totals`, as its mean, `_low` and `_high`."""
+        import pandas as pd
+
+        from pacrl_core import intervals
+
+        rows = []
+        for result in self:
+            agent, totals = result.agent, result.totals()
+            row = {"problem": result.problem.name, "agent": agent.name, "bonus": _bonus(agent)}
+            means = zip(*intervals.mean(np.column_stack(list(totals.values()))), strict=True)
+            for name, (mean, low, high) in zip(totals, means, strict=True):
+                row |= {name: mean, f"{name}_low": low, f"{name}_high": high}
+            rows.append(row)
+        return pd.DataFrame(rows)
+
+
+@checked
+def sweep_pairs(
+    pairs: Pairs,
+    episodes: Count = 2000,
+    seeds: Any = 200,
+    record_every: Count | None = None,
+    workers: Count | None = None,
+    executor: Executor | None = None,
+) -> Sweep:
+    """`run` for each (problem, agent), with regret. `record_every` defaults to a 40th of a run."""
+    seeds, every = seed_list(seeds), record_every or max(episodes // _RECORDS, 1)
+    jobs, ends = [], []
+    for problem, agent in pairs:
+        check_size(problem, agent, episodes, len(pairs) * len(seeds), every)
+        count = -(-len(seeds) * episodes * problem.horizon // _STEPS_IN_A_JOB)
+        jobs += [(problem, agent, episodes, b, every, True) for b in parallel.batches(seeds, count)]
+        ends.append(len(jobs))
+    parts = cache.sweep(play_seeds, jobs, workers, executor)
+    return Sweep(
+        [
+            Result(*pair, episodes, seeds, every, joined(parts[start:end]))
+            for pair, (start, end) in zip(pairs, itertools.pairwise([0, *ends]), strict=True)
+        ]
+    )
+
+
+@checked
+def sweep(
+    problems: Problems,
+    agents: Agents,
+    bonuses: Bonuses | None = None,
+    episodes: Count = 2000,
+    seeds: Any = 200,
+    record_every: Count | None = None,
+    workers: Count | None = None,
+    executor: Executor | None = None,
+) -> Sweep:
+    """Every agent on every problem; with `bonuses`, at each of them in place of its own."""
+    versions = [version for a in agents for version in (a.candidates(bonuses) if bonuses else [a])]
+    pairs = list(itertools.product(problems, versions))
+    return sweep_pairs(pairs, episodes, seeds, record_every, workers, executor)
+
+
+@checked
+def tune(
+    problems: Problems,
+    agents: Agents,
+    bonuses: Bonuses = BONUSES,
+    episodes: Count = 2000,
+    seeds: Any = TUNING_SEEDS,
+    workers: Count | None = None,
+    executor: Executor | None = None,
+) -> list[tuple[BaseProblem, Agent]]:
+    """For each problem and agent, the bonus of least total regret; without V*, of most return."""
+    trials = iter(sweep(problems, agents, bonuses, episodes, seeds, episodes, workers, executor))
+    best = [
+        max(itertools.islice(trials, len(agent.candidates(bonuses))), key=_merit)
+        for _, agent in itertools.product(problems, agents)
+    ]
+    return [(result.problem, result.agent) for result in best]
+
+
+@checked
+def compare(
+    problems: Problems,
+    agents: Agents,
+    bonuses: Bonuses = BONUSES,
+    episodes: Count = 2000,
+    seeds: Any = 200,
+    tuning_seeds: Any = TUNING_SEEDS,
+    record_every: Count | None = None,
+    workers: Count | None = None,
+    executor: Executor | None = None,
+) -> Sweep:
+    """Tune every agent for every problem, and run the winners on other seeds."""
+    seeds, tuning_seeds = seed_list(seeds), seed_list(tuning_seeds)
+    if shared := set(seeds) & set(tuning_seeds):
+        raise ValueError(
+            f"tuning_seeds and seeds share {min(shared)}, which would flatter the result: give"
+            " tuning_seeds as a range apart, such as range(1_000_000, 1_000_020)"
+        )
+    tuned = tune(problems, agents, bonuses, episodes, tuning_seeds, workers, executor)
+    return sweep_pairs(tuned, episodes, seeds, record_every, workers, executor)
+
+
+def _merit(result: Result) -> float:
+    totals = result.totals()
+    return -totals["regret"].mean() if "regret" in totals else totals["mean_return"].mean()
+
+
+def _bonus(agent: Agent) -> float:
+    """The number that tuning sets, if the agent has one."""
+    settings = (getattr(agent, name, None) for name in ("bonus", "scale"))
+    return next((value for value in settings if isinstance(value, float)), np.nan)

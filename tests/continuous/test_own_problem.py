@@ -1,0 +1,167 @@
+"""A reader's own problem: compiled, on a cluster, and through Gymnasium."""
+
+import os
+import signal
+import threading
+
+import gymnasium
+import numba
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+
+from pacrl_core import continuous
+from pacrl_core.continuous import AdaMB, AdaQL, Ambulance, Oil, Problem, run
+from pacrl_core.continuous.gym import ProblemEnv, drive
+
+
+def oil_in_kilometres(h, x, a, rng):
+    """Laplace oil on [-4, 4], paid in [-1, 1]. Powers of 2 keep the rescaling nearly exact."""
+    return 2 * max(np.exp(-10 * abs(x - 2) / 8) - abs(x - a) / 8, 0) - 1, a
+
+
+def battery(h, state, sale, rng):
+    charge, price = state
+    sold = min(max(sale, charge - 2), charge)
+    return sold * price, (charge - sold, rng.uniform(1, 3))
+
+
+def battery_problem():
+    return Problem(battery, 4, [(0, 2), (1, 3)], (-1, 1), reward_range=(-3, 3), start=(0, 2))
+
+
+def test_a_rescaled_copy_of_oil_runs_like_oil():
+    own = Problem(oil_in_kilometres, 5, (-4, 4), (-4, 4), (-1, 1), start=0)
+    ours, theirs = (run(problem, AdaMB(), 300, seeds=3) for problem in (Oil(), own))
+    np.testing.assert_allclose(theirs.returns, 2 * ours.returns - 5, atol=1e-9)
+    assert theirs.regret is None
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        AdaMB(update="full"),
+        AdaQL(),
+        continuous.NetQL(),
+        continuous.NetMB(),
+        continuous.KernelUCBVI(),
+        continuous.AnalysedAdaMB(0.001, lipschitz=(1, 1, 1)),
+    ],
+    ids=lambda agent: agent.name,
+)
+def test_every_agent_learns_to_trade(agent):
+    summary = continuous.compare(battery_problem(), agent, [0.01, 0.1], 5000, 5).summary()
+    assert "regret" not in summary
+    untrained = run(battery_problem(), AdaQL(), episodes=1, seeds=300)
+    assert summary.late_return_low[0] > untrained.returns.mean() + 0.5
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda h, x, a, rng: (1, (0, 0.5)),
+        lambda h, x, a, rng: (True, [0.0, 0.5]),
+        numba.njit(lambda h, x, a, rng: (1.0, np.array([0, 0.5]) + 0 * x * a)),
+    ],
+)
+def test_a_next_state_as_people_write_it(step):
+    problem = Problem(step, 2, [(0, 1)] * 2, [(0, 1)] * 2)
+    steps = continuous.learner_for(problem, AdaQL()).play(problem, 2)
+    assert steps[["reward", "next_state_0", "next_state_1"]].values.tolist() == [[1, 0, 0.5]] * 4
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda h, x, a, rng: (np.nan, x), "the reward nan"),
+        (
+            lambda h, x, a, rng: (h, x),
+            r"the reward 2.0, outside reward_range=\(0.0, 1.0\), at step 2",
+        ),
+        (lambda h, x, a, rng: (0, x + 2), "next state .* outside state_bounds"),
+        (lambda h, x, a, rng: (0, np.nan), r"next state \[nan\]"),
+        (lambda h, x, a, rng: (0, (x, x)), "2 numbers"),
+    ],
+)
+def test_a_step_that_misbehaves(step, message):
+    with pytest.raises(ValueError, match=message):
+        run(Problem(step), AdaQL(), 10, seeds=2)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [lambda h, x, a, rng: (os.getpid(), x), lambda x, a: (0, x), lambda h, x, a, rng: x],
+)
+def test_a_step_that_cannot_be_compiled(step):
+    with pytest.raises(TypeError, match=r"numba cannot compile.*\(h, state, action, rng\)"):
+        Problem(step)
+
+
+def test_an_error_inside_a_step_reaches_the_reader():
+    with pytest.raises(IndexError):
+        run(Problem(lambda h, x, a, rng: (x[7], x), state_bounds=[(0, 1)]), AdaQL(), 1)
+
+
+def test_a_sweep_follows_an_edit_to_the_step():
+    def paying(reward):
+        return Problem(lambda h, x, a, rng: (reward, x))
+
+    paid = [
+        continuous.sweep(paying(r), AdaQL(), episodes=3, seeds=1)[0].returns for r in (0.5, 1.0)
+    ]
+    assert [returns[0, 0] for returns in paid] == [2.5, 5]
+
+
+def test_dask_gives_the_same_bits_though_a_worker_is_killed(dask_cluster, tmp_path, monkeypatch):
+    from distributed import Client
+
+    problems, agents = [battery_problem(), Ambulance()], [AdaMB(lambda n, level: 1 / n), AdaQL()]
+    local = continuous.sweep(problems, agents, episodes=50_000, seeds=24)
+    monkeypatch.setenv("PACRL_CACHE", str(tmp_path))
+    with Client(dask_cluster, set_as_default=False) as client:
+        victim, done, killed = next(iter(client.run(os.getpid).values())), threading.Event(), []
+
+        def kill_after_the_first_result():
+            while not killed and not done.wait(0.01):
+                if stored := list(tmp_path.glob("sweeps/*/*.pickle")):
+                    os.kill(victim, signal.SIGKILL)
+                    killed.append(len(stored))
+
+        threading.Thread(target=kill_after_the_first_result).start()
+        try:
+            executor = client.get_executor()
+            remote = continuous.sweep(
+                problems, agents, episodes=50_000, seeds=24, executor=executor
+            )
+        finally:
+            done.set()
+        client.wait_for_workers(2, timeout=60)
+    assert 0 < killed[0] < len(list(tmp_path.glob("sweeps/*/*.pickle")))
+    assert remote.to_frame().equals(local.to_frame())
+
+
+@pytest.mark.filterwarnings("ignore:.*(symmetric and normalized|not having a spec)")
+@pytest.mark.parametrize("make", [Oil, lambda: Ambulance(fleet=2, start="random"), battery_problem])
+def test_problems_pass_gymnasiums_check(make):
+    check_env(ProblemEnv(make()))
+
+
+def test_a_learner_drives_an_environment():
+    returns, _ = drive(ProblemEnv(Oil("quadratic", 1)), AdaQL(), 5, (0, 1), episodes=300)
+    assert returns[-50:].mean() > 4.4 > returns[:20].mean()
+
+
+def test_driving_pendulum():
+    returns, learner = drive(gymnasium.make("Pendulum-v1"), AdaQL(), 10, (-17, 0), episodes=20)
+    assert np.all(returns < 0)
+    assert "state_centre_2" in learner.leaves()
+    with pytest.raises(ValueError, match="reward=-"):
+        drive(gymnasium.make("Pendulum-v1"), AdaQL(), 10, (0, 1))
+    with pytest.raises(ValueError, match="Box with finite bounds"):
+        drive(gymnasium.make("CartPole-v1"), AdaQL(), 10, (0, 1))
+
+
+def test_an_episode_that_terminates_early_earns_nothing_more():
+    returns, learner = drive(ProblemEnv(Oil(horizon=2)), AdaQL(0), 3, (0, 1), episodes=50)
+    assert returns.max() <= 2
+    assert set(learner.leaves().query("step == 2").q) == {0}
