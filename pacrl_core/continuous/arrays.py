@@ -1,6 +1,6 @@
 """The arrays that a learner's memory is made of. Kernels fill them, and Python enlarges them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,9 @@ import numpy as np
 from pacrl_core.checks import require_memory
 
 Fields = list[tuple[str, str]]
+
+index: Callable[[Any], int] = np.uint32  # type: ignore[assignment]
+"""A row's number. It is unsigned, so numba need not test whether it counts from the end."""
 
 
 def records(shape: int | tuple[int, ...], fields: Fields) -> np.ndarray:

@@ -106,9 +106,9 @@ class Learner:
         return self.memory.leaves().reset_index(drop=True)
 
     def _bind(self) -> None:
-        self._begin, self._act, self._observe = (
-            jit.specialised(verb, self.memory) for verb in (_begin, _act, _observe)
-        )
+        self._begin = jit.specialised(_begin, self.memory)
+        self._act = jit.specialised(_act, self.memory)
+        self._observe = jit.specialised(_observe, self.memory)
 
     def _step(self, step: int) -> int:
         step = check("step", step, Index)

@@ -8,7 +8,7 @@ import numpy as np
 from pacrl_core import jit
 from pacrl_core.checks import require_memory
 from pacrl_core.continuous.agent import Setting
-from pacrl_core.continuous.arrays import Fields
+from pacrl_core.continuous.arrays import Fields, index
 from pacrl_core.continuous.table import Table, bytes_per_ball, frame, new_table
 
 if TYPE_CHECKING:
@@ -26,8 +26,8 @@ class Net(NamedTuple):
 
     def cell(self, step: int, state: np.ndarray) -> int:
         self.table.tally[0].work += 1
-        first = self.table.nodes[np.uint32(step + 1)].children
-        return np.uint32(first + nearest(state, self.width, self.points))
+        first = self.table.nodes[index(step + 1)].children
+        return index(first + nearest(state, self.width, self.points))
 
     def find(self, step: int, state: np.ndarray, action: np.ndarray) -> int:
         first = self.table.nodes[self.cell(step, state)].ball
@@ -48,7 +48,7 @@ class Net(NamedTuple):
                 ball = balls[ball].next
         table.tally[0].work += tied
         for axis in range(len(action)):
-            action[axis] = table.corners[ball, np.uint32(table.state_dim + axis)]
+            action[axis] = table.corners[ball, index(table.state_dim + axis)]
         return ball
 
     def refresh_best(self, node: int) -> None:

@@ -14,7 +14,7 @@ from pydantic import BeforeValidator, Field
 from pacrl_core import jit
 from pacrl_core.checks import Positive, require_memory
 from pacrl_core.continuous.agent import Setting
-from pacrl_core.continuous.arrays import Fields, with_room
+from pacrl_core.continuous.arrays import Fields, index, with_room
 from pacrl_core.continuous.table import Table, bytes_per_ball, frame, new_table
 
 if TYPE_CHECKING:
@@ -53,10 +53,10 @@ class Partition(NamedTuple):
 
     def cell(self, step: int, state: np.ndarray) -> int:
         """The state cell that holds a state."""
-        nodes, node, level = self.table.nodes, np.uint32(step + 1), 0
+        nodes, node, level = self.table.nodes, index(step + 1), 0
         while nodes[node].children:
             level += 1
-            node = np.uint32(nodes[node].children + half(state, level))
+            node = index(nodes[node].children + half(state, level))
         self.table.tally[0].work += level + 1
         return node
 
@@ -82,7 +82,7 @@ class Partition(NamedTuple):
         side = SIDES[table.balls[ball].level]
         for axis in range(len(action)):
             offset = 0.5 + self.spread * (rng.random() - 0.5)
-            action[axis] = table.corners[ball, np.uint32(table.state_dim + axis)] + side * offset
+            action[axis] = table.corners[ball, index(table.state_dim + axis)] + side * offset
         return ball
 
     def refresh_best(self, node: int) -> None:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pacrl_core import jit
-from pacrl_core.continuous.arrays import Fields, new_tally, records
+from pacrl_core.continuous.arrays import Fields, index, new_tally, records
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +56,7 @@ class Table(NamedTuple):
     def link(self, ball: int) -> None:
         """Put a ball in its place in its node's list."""
         balls, node = self.balls, self.nodes[self.balls[ball].node]
-        before, after, passed = np.uint32(0), node.first, 1
+        before, after, passed = index(0), node.first, 1
         while self.precedes(after, ball):
             before, after, passed = after, balls[after].next, passed + 1
         balls[ball].next = after
@@ -116,7 +116,7 @@ class Table(NamedTuple):
     def average(self, node: int) -> None:
         first, total = self.nodes[node].children, 0.0
         for child in range(self.fan):
-            total += self.nodes[np.uint32(first + child)].value
+            total += self.nodes[index(first + child)].value
         self.nodes[node].value = total / self.fan
         self.tally[0].work += self.fan
 

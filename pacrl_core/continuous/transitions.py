@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pacrl_core import jit
-from pacrl_core.continuous.arrays import Fields, records, with_room
+from pacrl_core.continuous.arrays import Fields, index, records, with_room
 
 ROW: Fields = [("start", "u4"), ("length", "u4"), ("room", "u4")]  # no room: the row is shared
 
@@ -26,10 +26,10 @@ class Transitions(NamedTuple):
             stored += 2 * owner.length
         if owner.room <= owner.length:
             self.move(owner)
-        position, end = owner.start, np.uint32(owner.start + owner.length)
+        position, end = owner.start, index(owner.start + owner.length)
         entries[end].target = target  # so that the search ends
         while entries[position].target != target:
-            position = np.uint32(position + 1)
+            position = index(position + 1)
         if position == end:
             entries[end].weight = 0.0
             owner.length += 1
@@ -47,11 +47,11 @@ class Transitions(NamedTuple):
 
     def total(self, owner: Any, states: np.ndarray) -> float:
         """The sum over a row of weight times the `value` of its target among `states`."""
-        position, end, total = owner.start, np.uint32(owner.start + owner.length), 0.0
+        position, end, total = owner.start, index(owner.start + owner.length), 0.0
         while position != end:
             entry = self.entries[position]
             total += entry.weight * states[entry.target].value
-            position = np.uint32(position + 1)
+            position = index(position + 1)
         return total
 
     def has_room(self, additions: int) -> bool:

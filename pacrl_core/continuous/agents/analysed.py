@@ -78,7 +78,7 @@ class Analysed(NamedTuple):
         leaf.rewards += reward
         q = leaf.rewards / leaf.visits + self.confidence(0, leaf.level, leaf.visits)
         if step + 1 < table.horizon:
-            self.count(ball, next_state)
+            self.count_arrival(ball, next_state)
             size, envelope = (
                 1 << (leaf.level * table.state_dim),
                 self.envelope(step + 1, leaf.level),
@@ -109,7 +109,7 @@ class Analysed(NamedTuple):
         self.extent[0] += size
         return self.extent[0] - size
 
-    def count(self, ball: int, next_state: np.ndarray) -> None:
+    def count_arrival(self, ball: int, next_state: np.ndarray) -> None:
         leaf, dimension = self.grid.table.balls[ball], len(next_state)
         if (leaf.histogram == 0) | (leaf.grid_level < leaf.level):
             size, finer = 1 << (leaf.level * dimension), (leaf.level - leaf.grid_level) * dimension

@@ -18,7 +18,7 @@ from pydantic import Field
 from pacrl_core import jit
 from pacrl_core.checks import Name, Number, require_memory
 from pacrl_core.continuous.agent import Agent, Setting
-from pacrl_core.continuous.arrays import Fields, new_tally, records, with_room
+from pacrl_core.continuous.arrays import Fields, index, new_tally, records, with_room
 from pacrl_core.continuous.bonus import Scale
 from pacrl_core.continuous.net import grid, nearest
 from pacrl_core.continuous.table import frame
@@ -127,7 +127,7 @@ class KernelModel(NamedTuple):
         return distance
 
     def represent(self, step: int, state: np.ndarray) -> int:
-        found, least, other = np.uint32(0), self.min_dist, self.newest[step]
+        found, least, other = index(0), self.min_dist, self.newest[step]
         while other:
             distance = self.distance(other, state)
             found, least = other if distance <= least else found, min(distance, least)
@@ -135,7 +135,7 @@ class KernelModel(NamedTuple):
         if found:
             return found
         tally = self.tally[0]
-        found = np.uint32(tally.states)
+        found = index(tally.states)
         new = self.states[found]
         new.value, new.step, new.next, new.best = (
             len(self.newest) - step,

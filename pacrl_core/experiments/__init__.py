@@ -1,0 +1,1 @@
+"""What the notebooks compute, where that takes more than a few lines."""
