@@ -1,7 +1,10 @@
 """Finite MDPs: problems, their solution, learners, runs, bounds, and the audit of a run."""
 
 from pacrl_core.tabular import bounds
+from pacrl_core.tabular.auditing.report import Report, audit
+from pacrl_core.tabular.imported import from_gymnasium
 from pacrl_core.tabular.learners.base import Learner
+from pacrl_core.tabular.learners.custom import CustomLearner
 from pacrl_core.tabular.learners.delayed_q import DelayedQ
 from pacrl_core.tabular.learners.e3 import E3
 from pacrl_core.tabular.learners.epsilon_greedy import EpsilonGreedy
@@ -28,17 +31,21 @@ __all__ = [
     "MBIEEB",
     "MDP",
     "UCFH",
+    "CustomLearner",
     "DelayedQ",
     "EpsilonGreedy",
     "Learner",
     "RMax",
+    "Report",
     "Result",
     "Solution",
     "Trace",
     "UCRLGamma",
+    "audit",
     "bounds",
     "chain",
     "combination_lock",
+    "from_gymnasium",
     "loop",
     "lower_bound_mdp",
     "policy_value",

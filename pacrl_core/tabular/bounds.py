@@ -69,7 +69,7 @@ def countable(mdp: MDP, m: float) -> int:
     if m * mdp.rewards.size > MAX_STEPS:
         raise ValueError(
             f"m={m:.3g} visits to each of {mdp.rewards.size} pairs would overflow a 64-bit count"
-            f" (at most {MAX_STEPS:.3g} steps): take a smaller m, a larger epsilon or a smaller gamma"
+            f" (at most {MAX_STEPS:.3g} steps): lower m or gamma, or raise epsilon"
         )
     return math.ceil(m)
 

@@ -5,7 +5,7 @@ state by between `low` and `high`, the solution lies between γ low / (1 - γ) a
 above the result (MacQueen's bounds). So sweeps converge as fast as the chain mixes, whatever γ is.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,10 @@ ROUNDING = 1e-14
 
 DENSE_STATES = 256
 """The most states for which a dense matrix is made."""
+
+
+signed: Any = np.int64
+"""Tables hold unsigned indices, which are faster. Kernels must not mix them with signed ones."""
 
 
 class Chain(NamedTuple):
@@ -49,7 +53,7 @@ def workspace(n_states: int) -> np.ndarray:
 
 
 @jit.inline
-def expectation(table: Chain, begin: int, end: int, values: np.ndarray) -> float:
+def expectation(table: Any, begin: int, end: int, values: np.ndarray) -> float:
     """The mean of `values` over some entries of anything with successors and probabilities."""
     total = 0.0
     for entry in range(begin, end):
@@ -66,9 +70,9 @@ def evaluate(
     Returns whether it got there, and the work. A small chain always does: once the sweeps have
     cost as much as elimination would, elimination takes over.
     """
-    n, size = len(v), 0
+    n = size = len(v)
     for s in range(n):
-        size += 1 + np.int64(chain.end[s] - chain.begin[s])
+        size += signed(chain.end[s] - chain.begin[s])
     dense, elimination = len(room) > 1, n * n * (n + 40) // 24
     if dense:
         sweeps = elimination // size if n > 16 else 0

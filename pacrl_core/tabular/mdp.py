@@ -73,7 +73,7 @@ class MDP:
     def from_outcomes(
         cls,
         shape: tuple[int, int],
-        outcomes: ArrayLike,
+        outcomes: Any,
         gamma: float = 0.95,
         start: ArrayLike = 0,
         reward_range: tuple[float, float] = (0, 1),
@@ -159,7 +159,7 @@ class MDP:
         """A hash of the content."""
         digest = hashlib.sha256(repr((self.shape, self.gamma, self.reward_range)).encode())
         for array in (self.start, *self.outcomes):
-            digest.update(array)
+            digest.update(array.data)
         return digest.hexdigest()
 
     def expected(self, values: np.ndarray) -> np.ndarray:
@@ -174,7 +174,11 @@ class MDP:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with another `gamma`, `start` or `reward_range`."""
-        settings = {"gamma": self.gamma, "start": self.start, "reward_range": self.reward_range}
+        settings: dict[str, Any] = {
+            "gamma": self.gamma,
+            "start": self.start,
+            "reward_range": self.reward_range,
+        }
         rows = self._rows(self.outcomes.reward)
         return self.from_outcomes(self.shape, rows, **(settings | changes))
 
@@ -215,7 +219,7 @@ def _numbers(name: str, value: Any) -> np.ndarray:
 def _entries(transitions: Any) -> tuple[tuple[int, int], np.ndarray, np.ndarray, np.ndarray]:
     """The shape (S, A), and the pair, successor and probability of each non-zero entry."""
     sparse = hasattr(transitions, "tocoo")
-    table = transitions.tocoo(copy=True) if sparse else _numbers("transitions", transitions)
+    table: Any = transitions.tocoo(copy=True) if sparse else _numbers("transitions", transitions)
     size = table.shape
     if sparse and len(size) == 2 and min(size) > 0 and size[0] % size[1] == 0:
         require_memory(40 * max(size[0], table.nnz), "this MDP")

@@ -6,6 +6,7 @@ import numpy as np
 
 from pacrl_core import jit
 from pacrl_core.tabular.learners.base import NEVER, Learner
+from pacrl_core.tabular.markov import signed
 from pacrl_core.tabular.mdp import MDP, Outcomes
 from pacrl_core.tabular.planning import Scratch
 
@@ -33,7 +34,7 @@ class World(NamedTuple):
         outcomes, action = self.outcomes, memory.act(state, rng)
         pair = state * self.n_actions + action
         outcome = _draw(outcomes.cumulative, outcomes.first[pair], outcomes.first[pair + 1], rng)
-        successor = np.int64(outcomes.successor[outcome])
+        successor = signed(outcomes.successor[outcome])
         return outcome, successor, memory.learn(state, action, outcomes.reward[outcome], successor)
 
 
@@ -45,7 +46,7 @@ def world_of(mdp: MDP, learner: Learner) -> World:
 @jit.inline
 def _draw(cumulative: np.ndarray, begin: int, end: int, rng: Any) -> int:
     """The first entry whose cumulative probability passes a uniform draw, by bisection."""
-    low, high, uniform = np.int64(begin), np.int64(end) - 1, rng.random()
+    low, high, uniform = signed(begin), signed(end) - 1, rng.random()
     while low < high:
         middle = (low + high) >> 1
         if uniform < cumulative[middle]:

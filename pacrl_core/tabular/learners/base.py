@@ -10,7 +10,7 @@ where `work` counts the arithmetic spent on planning, and is 0 only if `greedy` 
 is enough for `run` and `audit`. The optional methods of `Learner` let `audit` prove more.
 """
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +24,10 @@ NEVER = np.iinfo(np.int64).max
 class Learner(Spec):
     """A learning algorithm and its settings."""
 
-    randomised: ClassVar[bool] = False
-    """Whether `act` can differ from `greedy`."""
+    @property
+    def randomised(self) -> bool:
+        """Whether `act` can differ from `greedy`."""
+        return False
 
     @property
     def name(self) -> str:

@@ -94,7 +94,7 @@ class DelayedQ(Learner):
         return np.where(memory.rested == memory.updates[0], NEVER, self.m - memory.samples)
 
     def known(self, memory: DelayedQMemory, mdp: MDP) -> np.ndarray:
-        """The pairs with a small true Bellman residual: the analysis knows them, not the learner."""
+        """The pairs with a small true Bellman residual: only the analysis can tell them."""
         return memory.q - (mdp.rewards + mdp.gamma * mdp.expected(memory.v)) <= 3 * self.margin
 
     def zeta(self, mdp: MDP) -> float:

@@ -1,0 +1,106 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from pacrl_core import tabular
+from pacrl_core.tabular import markov
+from pacrl_core.tabular.auditing import skipping
+
+PLENTY = 10**9
+
+
+def chain_of(law, bernoulli=False):
+    law = np.array(law, float)
+    mdp = tabular.MDP(law[:, None], np.full((len(law), 1), 0.3), bernoulli=bernoulli)
+    return mdp, markov.chain_of(mdp, np.zeros(len(law), int), mdp.rewards)
+
+
+def stepped(mdp, excursions, stops, rng):
+    first, _, successor, _, _, cumulative = (array.tolist() for array in mdp.outcomes)
+    taken, state = np.zeros(len(successor), int), 0
+    while excursions and state not in stops:
+        entry, uniform = first[state], rng.random()
+        while cumulative[entry] <= uniform:
+            entry += 1
+        taken[entry] += 1
+        state = successor[entry]
+        excursions -= state == 0
+    return *taken, state
+
+
+def assert_alike(first, second):
+    """Each column, and the sum and difference of each two neighbours, has one distribution."""
+    first, second = (
+        np.c_[x, np.diff(x), x[:, 1:] + x[:, :-1]] for x in map(np.array, (first, second))
+    )
+    chances = stats.ks_2samp(first, second, method="asymp").pvalue
+    assert chances.min() > 0.01 / len(chances)
+
+
+def test_a_jump_has_the_distribution_of_stepping():
+    # State 3 has too few visits to spare, and state 4 never leads back.
+    law = [
+        [0.2, 0.5, 0.29, 0, 0.01],
+        [0.3, 0.3, 0.39, 0.01, 0],
+        [0.2, 0.3, 0.5, 0, 0],
+        [1, 0, 0, 0, 0],
+        [0, 0, 0, 0, 1],
+    ]
+    (mdp, chain), rng = chain_of(law, bernoulli=True), np.random.default_rng(0)
+    spare = np.array([20, PLENTY, PLENTY, 5, PLENTY])
+    jumps = [skipping.jump(chain, 0, spare, 0, rng) for _ in range(2000)]
+    assert {last for _, last, _ in jumps} == {0, 3, 4}
+    steps = [stepped(mdp, 20, (3, 4), rng) for _ in range(2000)]
+    assert_alike([(*taken, last) for taken, last, _ in jumps], steps)
+
+
+def test_a_huge_jump_has_the_right_mean_and_spread():
+    _, chain = chain_of([[0, 1], [1e-7, 1 - 1e-7]])
+    rng, spare = np.random.default_rng(0), np.array([10**10, 10**18])
+    stays = np.array([skipping.jump(chain, 0, spare, 0, rng)[0][2] for _ in range(500)])
+    assert stats.kstest((stays - 1e10 * (1e7 - 1)) / 1e12, "norm").pvalue > 0.01
+    draws = np.array([skipping._poisson(1e17, rng) - 10**17 for _ in range(5000)])
+    assert stats.kstest(draws / np.sqrt(1e17), "norm").pvalue > 0.01
+
+
+def test_a_jump_uses_most_of_what_is_spare_and_is_never_discarded():
+    mdp = tabular.river_swim()
+    chain, rng = markov.chain_of(mdp, np.ones(6, int), mdp.rewards), np.random.default_rng(0)
+    spare = np.array([PLENTY, 10**6, PLENTY, PLENTY, PLENTY, PLENTY])
+    for _ in range(100):
+        taken, last, _ = skipping.jump(chain, 4, spare, 0, rng)
+        assert last == 4 and 0.9e6 < taken[mdp.outcomes.pair == 3].sum() < 1e6
+
+
+@pytest.mark.parametrize("learner", [tabular.RMax(40_000), tabular.DelayedQ(10_000, 0.05)], ids=str)
+def test_audits_that_skip_and_that_step_agree_in_distribution(learner):
+    mdp = tabular.river_swim(3, gamma=0.6).normalized()
+
+    def audits(skip, seeds):
+        reports = [tabular.audit(mdp, learner, 0.01, seed=s, effort=0, skip=skip) for s in seeds]
+        assert all((report.skipped > 0) == skip for report in reports)
+        return [
+            (
+                r.mistakes_so_far[0],
+                r.frozen_mistakes,
+                r.wrong_actions,
+                r.conditions["optimism"].worst,
+            )
+            for r in reports
+        ]
+
+    assert_alike(audits(True, range(80)), audits(False, range(80, 160)))
+
+
+def test_a_transition_of_one_in_a_trillion_is_waited_for():
+    rows = [
+        (0, 0, 1 - 1e-12, 0, 0),
+        (0, 0, 1e-12, 1, 0),
+        (0, 1, 1, 0, 0),
+        (1, 0, 1, 1, 0),
+        (1, 1, 1, 1, 1),
+    ]
+    mdp = tabular.MDP.from_outcomes((2, 2), rows, gamma=0.5)
+    reports = [tabular.audit(mdp, tabular.RMax(3), 0.1, seed=seed) for seed in range(60)]
+    assert {(report.status, report.mistakes) for report in reports} == {("settled", (3, 3))}
+    assert stats.kstest([report.steps / 1e12 for report in reports], "expon").pvalue > 0.01
