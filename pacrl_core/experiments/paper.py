@@ -1,5 +1,8 @@
 """The settings and agents of the Ada-MB paper's experiments, and the rivals that we add."""
 
+import pandas as pd
+from scipy import stats
+
 from pacrl_core.continuous import (
     AdaMB,
     AdaQL,
@@ -11,7 +14,10 @@ from pacrl_core.continuous import (
     NetQL,
     NeverMove,
     Oil,
+    Sweep,
+    solve,
 )
+from pacrl_core.experiments.partitions import snapshots
 
 OIL = [
     Oil(survey, lam)  # type: ignore[arg-type]
@@ -31,3 +37,46 @@ AGENTS = [AdaMB(update="full"), AdaMB(), AdaQL(), NetMB(update="full"), NetMB(),
 """The six that their code has."""
 RIVALS = [AnalysedAdaMB(), KernelUCBVI(update="full"), KernelUCBVI(update="greedy")]
 BASELINES = [NeverMove(), Median()]
+TWO_AMBULANCE_RIVALS = [
+    AnalysedAdaMB(),
+    # As coarse as the net, which has five points on each axis. The full form would take minutes.
+    KernelUCBVI(update="greedy", bandwidth=0.1, min_dist=0.2, actions=5),
+]
+
+
+def optima(results: Sweep) -> dict[str, float]:
+    """V* at the start of each problem of a sweep, by its name."""
+    return {result.problem.name: solve(result.problem).value for result in results}
+
+
+def partitions(results: Sweep, step: int, seed: int = 0) -> dict[str, pd.DataFrame]:
+    """The final leaves of one step and seed, for the two adaptive agents of the authors' figure."""
+    chosen = [results.select(agent=name)[0] for name in ("AdaQL", "Ada-MB full")]
+    return {
+        r.agent.name: snapshots(r.problem, r.agent, r.episodes[-1:], step, seed) for r in chosen
+    }
+
+
+def table(summary: pd.DataFrame, measure: str) -> pd.DataFrame:
+    """One measure of a sweep's summary, by problem (rows) and agent (columns), in its order."""
+    wide = summary.pivot_table(measure, "problem", "agent", sort=False)
+    return wide.rename_axis(index=None, columns=None)
+
+
+def standings(summary: pd.DataFrame, against: str) -> pd.DataFrame:
+    """Each agent over all settings.
+
+    Its regret and cells are geometric means of the ratio to the agent `against`. It is `best` where
+    its mean regret is the least, and `clearly_best` where its interval also lies below all others.
+    """
+    regret, cells = table(summary, "regret"), table(summary, "cells")
+    low, high = table(summary, "regret_low"), table(summary, "regret_high")
+    clear = {agent: high[agent] < low.drop(columns=agent).min(axis=1) for agent in regret}
+    return pd.DataFrame(
+        {
+            "regret_ratio": regret.div(regret[against], axis=0).apply(stats.gmean),
+            "cells_ratio": cells.div(cells[against], axis=0).apply(stats.gmean),
+            "best": regret.eq(regret.min(axis=1), axis=0).sum(),
+            "clearly_best": pd.DataFrame(clear).sum(),
+        }
+    ).rename_axis("agent")

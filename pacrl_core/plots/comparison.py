@@ -1,0 +1,83 @@
+"""Agents side by side, on any continuous problem."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from pacrl_core import intervals
+from pacrl_core.continuous import Result
+from pacrl_core.plots import style
+
+LABELS = {
+    "return": "reward per episode",
+    "cumulative_regret": "cumulative regret",
+    "cells": "cells, over all steps",
+    "stored_bytes": "bytes stored",
+    "work": "table entries read",
+    "late_return": "late reward per episode",
+    "mean_return": "mean reward per episode",
+    "regret": "total regret",
+}
+_MARKERS = "osD^v<>PX*h"
+
+
+def curves(ax: Axes, results: Iterable[Result], measure: str = "return") -> pd.DataFrame:
+    """Draw a measure by episode, with its 95% interval over seeds, and return the numbers drawn.
+
+    `measure` is "cumulative_regret", "cells", "stored_bytes", "work", or "return", which is the
+    mean over the episodes since the last recorded one.
+    """
+    allowed = list(LABELS)[:5]
+    if measure not in allowed:
+        raise ValueError(f"measure={measure!r}: it must be one of {', '.join(allowed)}")
+    drawn = []
+    for result in results:
+        if measure == "return":
+            gains = np.diff(result.cumulative_returns, prepend=0)
+            values = gains / np.diff(result.episodes, prepend=0)
+        elif (values := getattr(result, measure)) is None:
+            raise ValueError(f"measure={measure!r}: V* of {result.problem.name} is not known")
+        mean = intervals.mean(values)
+        style.band(ax, result.episodes, mean, result.agent.name)
+        names = {"measure": measure, "agent": result.agent.name, "episode": result.episodes}
+        drawn.append(pd.DataFrame(names | mean._asdict()))
+    ax.set(xlabel="episode", ylabel=LABELS[measure])
+    return pd.concat(drawn, ignore_index=True)
+
+
+def dots(ax: Axes, summary: pd.DataFrame, measure: str) -> None:
+    """A row for each problem of a sweep's summary, with a dot and an interval for each agent."""
+    problems, agents = list(summary["problem"].unique()), summary["agent"].unique()
+    offsets = (np.arange(len(agents)) + 0.5) / len(agents) * 0.8 - 0.4
+    for number, (agent, offset) in enumerate(zip(agents, offsets, strict=True)):
+        rows = summary[summary["agent"] == agent]
+        y = rows["problem"].map(problems.index) + offset
+        marker, colour = _MARKERS[number % len(_MARKERS)], style.colour(agent)
+        (line,) = ax.plot(rows[measure], y, marker, color=colour, markersize=4.5, label=agent)
+        ax.hlines(y, rows[f"{measure}_low"], rows[f"{measure}_high"], color=line.get_color())
+    for row in range(0, len(problems), 2):
+        ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0, linewidth=0)
+    ax.set_yticks(range(len(problems)), problems)
+    ax.set(ylim=(len(problems) - 0.5, -0.5), xlabel=LABELS[measure])
+
+
+def overview(axes: Sequence[Axes], summary: pd.DataFrame, optima: Mapping[str, float]) -> None:
+    """Reward, regret and size on three axes. `optima` gives V* for each problem's name."""
+    for ax, measure in zip(axes, ("late_return", "regret", "cells"), strict=True):
+        dots(ax, summary, measure)
+    values = [optima[name] for name in summary["problem"].unique()]
+    rows = np.arange(len(values))
+    axes[0].vlines(values, rows - 0.45, rows + 0.45, label="$V^*$", **style.REFERENCE)
+    if summary["regret"].min() > 1:
+        axes[1].set_xscale("log")
+    else:  # some rule is optimal, and a logarithm cannot show 0
+        axes[1].set_xscale("symlog", linthresh=10, linscale=0.4)
+        axes[1].set_xlim(left=-2)
+
+
+def legend(figure: Figure, ax: Axes, columns: int = 5) -> None:
+    """One legend for a figure, above it, from the lines of one of its axes."""
+    figure.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=columns)
