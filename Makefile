@@ -15,7 +15,7 @@ ENV := .venv/installed
 endif
 
 BOOK := $(PY) -m pacrl_core.book
-PYTEST := $(PY) -m pytest -n logical --maxprocesses 4 --dist loadfile
+PYTEST := $(PY) -m pytest -n logical --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 NBVAL := $(PYTEST) --nbval --nbval-current-env notebooks
 
 # make would ignore these mistakes, and run another experiment than the one intended.

@@ -13,7 +13,7 @@ import pytest
 
 from pacrl_core import sources
 
-BOOK = [sys.executable, "-B", "-m", "pacrl_core.book"]
+BOOK = [sys.executable, "-m", "pacrl_core.book"]
 DRAW = 'figure, ax = plt.subplots()\nax.plot(line.y)\nchapter.show(figure, "line", line)'
 SWEEP = """import time
 from pacrl_core import parallel
@@ -24,7 +24,6 @@ print(line.y.sum())"""
 def start(clone, *command):
     environment = os.environ | {
         "PYTHONPATH": str(clone),
-        "PYTHONDONTWRITEBYTECODE": "1",
         "PACRL_CACHE": str(clone / ".cache"),
     }
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
