@@ -3,6 +3,8 @@ export PACRL_CACHE ?= $(CURDIR)/.cache
 export PYTHONPATH := $(CURDIR)
 export JUPYTER_PREFER_ENV_PATH := 1
 export PACRL_PDF := $(filter 1,$(PDF))
+# uv installs no bytecode, so with this set every process would compile the libraries anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 # An activated conda environment serves if it was made from environment.yml.
 CONDA := $(shell [ -n "$$CONDA_PREFIX" ] && "$$CONDA_PREFIX/bin/python" -I -c \
@@ -90,6 +92,7 @@ lock: env ## Bring requirements.lock in line with pyproject.toml
 	[ -x .venv/bin/pip ] || $(PYTHON) -m venv .venv
 	$(PY) -m pip install --quiet --disable-pip-version-check --constraint requirements.lock uv
 	$(PY) -m uv pip install --quiet --python $(PY) --requirement requirements.lock --editable .
+	$(PY) -c "import numba, pacrl_core.book"  # leaves bytecode and matplotlib's font list
 	touch $@
 
 .venv-bench/installed: benchmarks/peers.txt | env
