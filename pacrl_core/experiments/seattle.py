@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from pacrl_core import cache, continuous, intervals, parallel
 from pacrl_core.checks import Count, Unit, checked, seed_list
@@ -21,7 +21,8 @@ from pacrl_core.continuous.sweeps import Agents
 PAST, FUTURE = "2012-2013", "2014"
 KM_PER_DEGREE = 111.2
 
-Fleets = Annotated[list[Annotated[Count, Field(le=3)]], Field(min_length=1)]
+_Distinct = AfterValidator(lambda fleets: sorted(set(fleets)))
+Fleets = Annotated[list[Annotated[Count, Field(le=3)]], Field(min_length=1), _Distinct]
 """V*, which sets the floor, is known for up to three ambulances."""
 
 

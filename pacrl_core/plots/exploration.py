@@ -26,10 +26,10 @@ def mind(run: Trace) -> pd.DataFrame:
 def one_run(axes: Sequence[Axes], steps: pd.DataFrame, optimal: np.ndarray) -> None:
     """Where the learner is, over what it knows; and its values beside the `optimal` ones."""
     known, values = (steps.filter(like=name).to_numpy() for name in ("known_", "value_"))
-    states, most = np.arange(len(optimal)), known.max()
-    greys = mpl.colors.LinearSegmentedColormap.from_list("", ["#F6D9A0", "white"], most + 1)
+    states, most = np.arange(len(optimal)), max(known.max(), 1)
+    shades = mpl.colors.LinearSegmentedColormap.from_list("", ["#F6D9A0", "white"], most + 1)
     extent = (0, len(steps), -0.5, len(states) - 0.5)
-    image = axes[0].imshow(known.T, greys, aspect="auto", origin="lower", extent=extent)
+    image = axes[0].imshow(known.T, shades, aspect="auto", origin="lower", extent=extent)
     image.set(clim=(-0.5, most + 0.5), interpolation="nearest")
     axes[0].figure.colorbar(image, ax=axes[0], ticks=range(most + 1), label="known actions")
     axes[0].step(steps.index, steps["state"], where="post", color=style.colour("R-max"), lw=0.7)
