@@ -37,7 +37,7 @@ def jump(
     stop = (spare <= 0) | ~markov.reaches(chain, np.arange(len(spare)) == anchor)
     work = 0
     while not stop[anchor] and (states := _reachable(source, target, anchor, stop)) is not None:
-        work += 40_000 * len(states) + 10 * len(states) ** 3
+        work += 40_000 * len(states) + 3 * len(states) ** 3
         n_kept, place = 1 + stop[states].sum(), np.zeros(len(spare), int)
         place[states] = range(len(states))
         used = np.isin(source, states) & ~stop[source]
