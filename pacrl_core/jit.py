@@ -55,9 +55,9 @@ def methods(memory: Class) -> Class:
     return memory
 
 
-def specialised(function: Function, memory: tuple) -> Function:
-    """`function` as a kernel, for arguments that include a memory of this one's classes."""
-    return _specialised(function, _classes(memory))
+def specialised(function: Function, *memories: tuple) -> Function:
+    """`function` as a kernel, for arguments that include named tuples of the classes of these."""
+    return _specialised(function, tuple(found for each in memories for found in _classes(each)))
 
 
 def address(function: Any, signature: Any) -> int:
@@ -147,7 +147,7 @@ class _MethodLookup(AttributeTemplate):
     def generic_resolve(self, memory: Any, name: str) -> _Method | None:
         if memory.instance_class not in _with_methods:
             return None
-        method = vars(memory.instance_class).get(name)
-        if not inspect.isfunction(method):
+        method = getattr(memory.instance_class, name, None)
+        if not inspect.isfunction(method) or name.startswith("_"):
             return None
         return _Method(self.context.resolve_value_type(method), memory)

@@ -5,7 +5,7 @@ stays. The reward is 1 - (α / k) ‖x - a‖₁ - (1 - α) |a_i - p|.
 """
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from pacrl_core.checks import Name, Unit, require_memory
 from pacrl_core.continuous.agent import Dimension, Horizon, Lipschitz
 from pacrl_core.continuous.arrivals import SHIFTING, UNIFORM, Arrivals
 from pacrl_core.continuous.optimum import Axis, Optimum, Q, new_axis
-from pacrl_core.continuous.problem import STEP, BaseProblem, Start, WideRange
+from pacrl_core.continuous.problem import BaseProblem, Start, WideRange
 
 _ALPHA, _BERNOULLI, _BINS, _LAW = range(4)  # the constants of a step; no bins means Beta(5, 2)
 _GRID_CELLS = {1: 2048, 2: 256, 3: 48}  # on each axis, by fleet
@@ -74,7 +74,7 @@ class Ambulance(BaseProblem):
         named = {"beta": None, "uniform": UNIFORM, "shifting": SHIFTING}
         return named[self.arrivals] if isinstance(self.arrivals, str) else self.arrivals
 
-    def dynamics(self) -> tuple[int, np.ndarray]:
+    def dynamics(self) -> "Fleet":
         law = self._law
         laws = [law.bins(step) for step in range(len(law.steps))] if law else []
         constants = np.zeros((len(laws) or 1, _LAW + 3 * max((len(b[0]) for b in laws), default=0)))
@@ -83,7 +83,8 @@ class Ambulance(BaseProblem):
             row[_BINS] = len(low)
             row[_LAW:][: 3 * len(low)] = np.column_stack([np.cumsum(mass), low, high]).ravel()
         require_memory(self.horizon * constants[0].nbytes, "these arrivals at this horizon")
-        return jit.address(_step, STEP), constants[np.arange(self.horizon) % len(constants)]
+        kind = OneAmbulance if self.fleet == 1 else Fleet
+        return kind(constants[np.arange(self.horizon) % len(constants)])
 
     def optimum(self, coarsening: int = 1) -> Optimum | None:
         if self.fleet not in _GRID_CELLS:
@@ -96,7 +97,7 @@ class Ambulance(BaseProblem):
             ahead[step] = self._after_placing(step, values[step + 1])
             values[step] = _best_move(ahead[step], self.alpha / self.fleet / cells)
         tables = values.reshape(self.horizon + 1, -1), ahead.reshape(self.horizon, 1, -1)
-        return Optimum(jit.address(_q, Q), self.dynamics()[1], new_axis(cells), *tables)
+        return Optimum(jit.address(_q, Q), self.dynamics().constants, new_axis(cells), *tables)
 
     def _after_placing(self, step: int, values: np.ndarray) -> np.ndarray:
         """E[1 - (1 - α) |a_i - p| + V(next state)] for each placing a on the grid.
@@ -164,24 +165,36 @@ def _moving_cost(row: np.ndarray, state: np.ndarray, action: np.ndarray) -> floa
     return row[_ALPHA] / len(state) * moved
 
 
-@jit.kernel
-def _step(
-    constants: np.ndarray,
-    step: int,
-    state: np.ndarray,
-    action: np.ndarray,
-    next_state: np.ndarray,
-    rng: np.random.Generator,
-) -> float:
-    row = constants[step]
-    call, nearest, response = _call(row, rng), 0, np.inf
-    for i in range(len(action)):
-        next_state[i] = action[i]
-        if abs(action[i] - call) < response:
-            nearest, response = i, abs(action[i] - call)
-    next_state[nearest] = call
-    reward = max(1 - _moving_cost(row, state, action) - (1 - row[_ALPHA]) * response, 0.0)
-    return 1.0 * (rng.random() < reward) if row[_BERNOULLI] else reward
+@jit.methods
+class Fleet(NamedTuple):
+    constants: np.ndarray
+
+    def on_a_line(self) -> bool:
+        return False
+
+    def advance(
+        self,
+        step: int,
+        state: np.ndarray,
+        action: np.ndarray,
+        next_state: np.ndarray,
+        rng: np.random.Generator,
+    ) -> float:
+        row = self.constants[step]
+        call, nearest, response = _call(row, rng), 0, np.inf
+        for i in range(len(action)):
+            next_state[i] = action[i]
+            if abs(action[i] - call) < response:
+                nearest, response = i, abs(action[i] - call)
+        next_state[nearest] = call
+        reward = max(1 - _moving_cost(row, state, action) - (1 - row[_ALPHA]) * response, 0.0)
+        return 1.0 * (rng.random() < reward) if row[_BERNOULLI] else reward
+
+
+@jit.methods
+class OneAmbulance(Fleet):
+    def on_a_line(self) -> bool:
+        return True
 
 
 @jit.kernel

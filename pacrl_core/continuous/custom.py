@@ -1,7 +1,7 @@
 """A reader's own problem, from one step function."""
 
 import functools
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numba
 import numpy as np
@@ -12,7 +12,7 @@ from pydantic import Field, PlainValidator
 
 from pacrl_core import jit
 from pacrl_core.continuous.agent import Horizon
-from pacrl_core.continuous.problem import STEP, BaseProblem, Range, Start, StepFault
+from pacrl_core.continuous.problem import POINT, ROWS, BaseProblem, Range, Start, StepFault
 from pacrl_core.user_code import UserFunction
 
 Box = Range | Annotated[tuple[Range, ...], Field(min_length=1, max_length=100)]
@@ -21,6 +21,31 @@ Box = Range | Annotated[tuple[Range, ...], Field(min_length=1, max_length=100)]
 _STATE_LOW, _STATE_HIGH, _ACTION_LOW, _ACTION_HIGH, _STATE, _ACTION, _NEXT, _FACTS = range(8)
 _REWARD_LOW, _REWARD_HIGH, _REWARD, _STEP, _LENGTH = range(5)  # the facts
 _ROUNDING = 1e-9  # the share of a range by which a value may pass its end
+
+_GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
+_SIGNATURE = types.float64(ROWS, types.int64, POINT, POINT, POINT, _GENERATOR)
+_call = jit.caller(_SIGNATURE)
+
+
+@jit.methods
+class OwnStep(NamedTuple):
+    """Calls the step by its address, so that a new problem does not compile the agents again."""
+
+    address: int
+    constants: np.ndarray
+
+    def on_a_line(self) -> bool:
+        return False
+
+    def advance(
+        self,
+        step: int,
+        state: np.ndarray,
+        action: np.ndarray,
+        next_state: np.ndarray,
+        rng: np.random.Generator,
+    ) -> float:
+        return _call(self.address, (self.constants, step, state, action, next_state, rng))
 
 
 class Problem(BaseProblem):
@@ -55,16 +80,17 @@ class Problem(BaseProblem):
     def action_box(self) -> np.ndarray:
         return np.array(self.action_bounds, ndmin=2)
 
-    def dynamics(self) -> tuple[int, np.ndarray]:
+    def dynamics(self) -> OwnStep:
         states, actions = self.state_box, self.action_box
         constants = np.zeros((_FACTS + 1, max(len(states), len(actions), _LENGTH + 1)))
         constants[[_STATE_LOW, _STATE_HIGH], : len(states)] = states.T
         constants[[_ACTION_LOW, _ACTION_HIGH], : len(actions)] = actions.T
         constants[_FACTS, [_REWARD_LOW, _REWARD_HIGH]] = self.reward_range
         floats = np.ndim(self.state_bounds) == 1, np.ndim(self.action_bounds) == 1
-        return _compiled(self.step, *floats)[1], constants
+        return OwnStep(_compiled(self.step, *floats)[1], constants)
 
-    def explain(self, constants: np.ndarray) -> str:
+    def explain(self, dynamics: OwnStep) -> str:
+        constants = dynamics.constants
         facts, size = constants[_FACTS], len(self.state_box)
         state, action = constants[_STATE, :size], constants[_ACTION, : len(self.action_box)]
         if facts[_LENGTH] != size:
@@ -144,8 +170,8 @@ def _compiled(function: UserFunction, float_state: bool, float_action: bool) -> 
             raise StepFault
         return min(max(facts[_REWARD], facts[_REWARD_LOW]), facts[_REWARD_HIGH])
 
-    point = {True: types.float64, False: STEP.args[2]}
-    taken = (types.int64, point[float_state], point[float_action], STEP.args[-1])
+    point = {True: types.float64, False: POINT}
+    taken = (types.int64, point[float_state], point[float_action], _GENERATOR)
     with function.compiling(
         "a function of (h, state, action, rng) that returns (reward, next_state)"
     ):
@@ -155,4 +181,4 @@ def _compiled(function: UserFunction, float_state: bool, float_action: bool) -> 
         if not (pair and isinstance(returned[0], types.Number | types.Boolean)):
             raise TypingError(f"it returns {returned}")
         # The compiled function is kept beside its address, which would otherwise dangle.
-        return step, jit.address(step, STEP)
+        return step, jit.address(step, _SIGNATURE)

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box
 from pacrl_core import jit
 from pacrl_core.checks import Count, Index, checked
 from pacrl_core.continuous.agent import Agent, Horizon
-from pacrl_core.continuous.problem import BaseProblem, Range, StepFault, World, from_unit, to_unit
+from pacrl_core.continuous.problem import BaseProblem, Range, StepFault, from_unit, to_unit
 
 if TYPE_CHECKING:
     from pacrl_core.continuous.learner import Learner
@@ -42,11 +42,12 @@ class ProblemEnv(gymnasium.Env):
         if self._step == self.problem.horizon:
             raise gymnasium.error.ResetNeeded("no episode is under way: call reset")
         unit = _inside("action", action, self.problem.action_box)
-        reached = np.empty_like(self._state)
+        reached, dynamics = np.empty_like(self._state), self._world.dynamics
+        advance = jit.specialised(_advance, dynamics)
         try:
-            reward = _advance(self._world, self._step, self._state, unit, reached, self.np_random)
+            reward = advance(dynamics, self._step, self._state, unit, reached, self.np_random)
         except StepFault:
-            raise ValueError(self.problem.explain(self._world.constants)) from None
+            raise ValueError(self.problem.explain(dynamics)) from None
         self._state, self._step = reached, self._step + 1
         ended = self._step == self.problem.horizon
         return (
@@ -112,13 +113,12 @@ def _inside(name: str, given: Any, box: np.ndarray) -> np.ndarray:
     return to_unit(box, point).clip(0, 1)
 
 
-@jit.kernel
 def _advance(
-    world: World,
+    dynamics: Any,
     step: int,
     state: np.ndarray,
     action: np.ndarray,
     next_state: np.ndarray,
     rng: np.random.Generator,
 ) -> float:
-    return world.advance(step, state, action, next_state, rng)
+    return dynamics.advance(step, state, action, next_state, rng)

@@ -53,6 +53,9 @@ def _play(
     rng: np.random.Generator,
 ) -> int:
     """Play from episode `first`, and return the one reached: `last`, or sooner to ask for room."""
+    if world.dynamics.on_a_line():
+        # Always true. Knowing it, the compiler drops every loop over coordinates.
+        assert log.states.shape[2] == log.actions.shape[2] == 1
     slot = first // log.record_every
     for episode in range(first, last):
         if not memory.has_room():
@@ -65,7 +68,7 @@ def _play(
         for step in range(len(rewards)):
             state, action, next_state = states[step], actions[step], states[step + 1]
             choice = memory.act(step, state, action, rng)
-            reward = rewards[step] = world.advance(step, state, action, next_state, rng)
+            reward = rewards[step] = world.dynamics.advance(step, state, action, next_state, rng)
             earned += reward
             if learn:
                 scaled = (reward - world.lowest_reward) * world.reward_scale
@@ -93,7 +96,7 @@ class Player:
     def __init__(self, problem: BaseProblem, memory: Any, optimum: Optimum = UNWANTED) -> None:
         self.memory, self._problem, self._optimum = memory, problem, optimum
         self._world = problem.world()
-        self._kernel = jit.specialised(_play, memory)
+        self._kernel = jit.specialised(_play, memory, self._world)
         self._stride = max(1, 500 // problem.horizon)
 
     def play(self, log: Log, row: int, rng: np.random.Generator, learn: bool = True) -> None:
@@ -106,7 +109,7 @@ class Player:
                     self.memory, self._world, self._optimum, log, row, episode, last, learn, rng
                 )
             except StepFault:
-                raise ValueError(self._problem.explain(self._world.constants)) from None
+                raise ValueError(self._problem.explain(self._world.dynamics)) from None
             if reached < last:
                 self.memory = self.memory.grown()
             if reached > episode:
@@ -127,12 +130,15 @@ def play_seeds(
     setting = problem.setting(episodes)
     optimum = (regret and known_optimum(problem)) or UNWANTED
     player = Player(problem, agent.memory(setting), optimum)
-    fresh = [array.copy() for array in arrays.contents(player.memory)]
+    memory, tables = player.memory, list(arrays.contents(player.memory))
+    fresh = [table.copy() for table in tables]
     count = len(MEASURES) + (len(REGRETS) if optimum.q_function else 0)
     measures = np.empty((len(seeds), count, -(-episodes // record_every)))
     log = new_log(setting.shape, 1, measures, min(record_every, episodes), episodes)
     for row, seed in enumerate(seeds):
-        for used, blank in zip(arrays.contents(player.memory), fresh, strict=True):
+        if player.memory is not memory:  # it has grown, and stays so
+            memory, tables = player.memory, list(arrays.contents(player.memory))
+        for used, blank in zip(tables, fresh, strict=True):
             used[: len(blank)] = blank
         player.play(log, row, parallel.generator(seed))
     return measures

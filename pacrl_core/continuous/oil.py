@@ -12,7 +12,7 @@ and c_h runs through 1, 0.5, 0.25, 0.5, 0.75, and round again for a longer horiz
 """
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -21,7 +21,7 @@ from pacrl_core import jit
 from pacrl_core.checks import Name, Number, Unit, require_memory
 from pacrl_core.continuous.agent import Horizon, Lipschitz
 from pacrl_core.continuous.optimum import Axis, Optimum, Q, new_axis
-from pacrl_core.continuous.problem import STEP, BaseProblem, Start, WideRange
+from pacrl_core.continuous.problem import BaseProblem, Start, WideRange
 
 _SURVEYS = ("laplace", "quadratic", "noise", "sparse")
 _PAYOUTS = ("mean", "bernoulli", "strike")
@@ -74,16 +74,16 @@ class Oil(BaseProblem):
         transition, of_v = 1 + 2 * drift, (slope + 1) / (1 - drift)
         return Lipschitz(reward, transition, reward + transition * of_v)
 
-    def dynamics(self) -> tuple[int, np.ndarray]:
+    def dynamics(self) -> "Surveying":
         row = [_SURVEYS.index(self.survey), _PAYOUTS.index(self.rewards), self.lam, self.peak, 1]
         constants = np.tile([*row, _DEVIATIONS.get(self.survey, 0.0)], (self.horizon, 1))
         if self.survey == "sparse":
             constants[:, _PEAK] = np.resize(_SPARSE_PEAKS, self.horizon)
             constants[:, _HEIGHT] = np.arange(self.horizon) / self.horizon
-        return jit.address(_step, STEP), constants
+        return Surveying(constants)
 
     def optimum(self, coarsening: int = 1) -> Optimum:
-        constants, deviation = self.dynamics()[1], _DEVIATIONS.get(self.survey)
+        constants, deviation = self.dynamics().constants, _DEVIATIONS.get(self.survey)
         axis = new_axis(1024 // coarsening, 0.5 if deviation else self.peak)
         # E[V(next state)] is tabulated by action, in one row for each width of the noise.
         widths = np.linspace(0, 2 * deviation, 128 // coarsening + 1) if deviation else np.zeros(1)
@@ -112,24 +112,32 @@ def _mean_reward(row: np.ndarray, found: float, distance: float) -> float:
     return max(found * (1 - distance) if row[_PAYOUT] == _STRIKE else found - distance, 0.0)
 
 
-@jit.kernel
-def _step(
-    constants: np.ndarray,
-    step: int,
-    state: np.ndarray,
-    action: np.ndarray,
-    next_state: np.ndarray,
-    rng: np.random.Generator,
-) -> float:
-    row, x, a = constants[step], state[0], action[0]
-    next_state[0] = a
-    if row[_DEVIATION]:
-        next_state[0] = min(max(a + row[_DEVIATION] * (x + a) * rng.standard_normal(), 0.0), 1.0)
-    found = _survey(row, x, a)
-    if row[_PAYOUT] == _STRIKE:
-        found = 1.0 * (rng.random() < found)
-    reward = _mean_reward(row, found, abs(x - a))
-    return 1.0 * (rng.random() < reward) if row[_PAYOUT] == _BERNOULLI else reward
+@jit.methods
+class Surveying(NamedTuple):
+    constants: np.ndarray
+
+    def on_a_line(self) -> bool:
+        return True
+
+    def advance(
+        self,
+        step: int,
+        state: np.ndarray,
+        action: np.ndarray,
+        next_state: np.ndarray,
+        rng: np.random.Generator,
+    ) -> float:
+        row, x, a = self.constants[step], state[0], action[0]
+        next_state[0] = a
+        if row[_DEVIATION]:
+            next_state[0] = min(
+                max(a + row[_DEVIATION] * (x + a) * rng.standard_normal(), 0.0), 1.0
+            )
+        found = _survey(row, x, a)
+        if row[_PAYOUT] == _STRIKE:
+            found = 1.0 * (rng.random() < found)
+        reward = _mean_reward(row, found, abs(x - a))
+        return 1.0 * (rng.random() < reward) if row[_PAYOUT] == _BERNOULLI else reward
 
 
 @jit.inline

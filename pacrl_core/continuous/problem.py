@@ -1,13 +1,14 @@
 """What a problem is: H steps in a box of states, under a box of actions.
 
-Compiled code sees both boxes as unit cubes, and a problem as a function of signature `STEP`:
+Compiled code sees both boxes as unit cubes, and a problem as its *dynamics*: a `NamedTuple`, marked
+`@jit.methods`, that has
 
-    reward = step(constants, step, state, action, next_state, rng)    fills `next_state`
+    advance(step, state, action, next_state, rng) -> reward    fills `next_state`
+    on_a_line() -> bool    a constant: true promises one coordinate each for states and actions
 """
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
-import numba
 import numpy as np
 from numba import types
 from pydantic import AfterValidator, Field
@@ -20,15 +21,6 @@ if TYPE_CHECKING:
     from pacrl_core.continuous.optimum import Optimum
 
 POINT, ROWS = types.float64[::1], types.float64[:, ::1]
-STEP = types.float64(
-    ROWS,
-    types.int64,
-    POINT,
-    POINT,
-    POINT,
-    numba.types.NumPyRandomGeneratorType("NumPyRandomGeneratorType"),
-)
-_call_step = jit.caller(STEP)
 
 
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
@@ -50,8 +42,7 @@ class StepFault(Exception):
 class World(NamedTuple):
     """A problem, as compiled code takes it."""
 
-    step_function: int
-    constants: np.ndarray
+    dynamics: Any
     start: np.ndarray  # empty, if it is random
     lowest_reward: float
     reward_scale: float
@@ -59,18 +50,6 @@ class World(NamedTuple):
     def reset(self, state: np.ndarray, rng: np.random.Generator) -> None:
         for axis in range(len(state)):
             state[axis] = self.start[axis] if len(self.start) else rng.random()
-
-    def advance(
-        self,
-        step: int,
-        state: np.ndarray,
-        action: np.ndarray,
-        next_state: np.ndarray,
-        rng: np.random.Generator,
-    ) -> float:
-        return _call_step(
-            self.step_function, (self.constants, step, state, action, next_state, rng)
-        )
 
 
 class BaseProblem(Spec):
@@ -115,22 +94,22 @@ class BaseProblem(Spec):
         """Its Lipschitz constants, in its own reward units, where they are known."""
         return None
 
-    def dynamics(self) -> tuple[int, np.ndarray]:
-        """The address of its compiled step, and fresh constants for it."""
+    def dynamics(self) -> Any:
+        """Fresh dynamics, for one thread to use."""
         raise NotImplementedError
 
     def optimum(self, coarsening: int = 1) -> "Optimum | None":
         """V* and Q* on a grid, so many times coarser than its usual one. None if unknown."""
         return None
 
-    def explain(self, constants: np.ndarray) -> str:
+    def explain(self, dynamics: Any) -> str:
         """Why its step raised `StepFault`."""
         raise NotImplementedError
 
     def world(self) -> World:
         low, high = self.reward_range
         start = np.empty(0) if self.start == "random" else to_unit(self.state_box, self.start)
-        return World(*self.dynamics(), start, low, 1 / (high - low))
+        return World(self.dynamics(), start, low, 1 / (high - low))
 
     def setting(self, episodes: int | None) -> Setting:
         """What an agent is told of it, for a run of so many episodes."""

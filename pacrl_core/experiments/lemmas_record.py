@@ -134,7 +134,7 @@ def _draw(
 ) -> None:
     for a in range(len(actions)):
         for draw in range(rewards.shape[1]):
-            rewards[a, draw] = world.advance(
+            rewards[a, draw] = world.dynamics.advance(
                 step, state, actions[a : a + 1], arrivals[a, draw], rng
             )
 

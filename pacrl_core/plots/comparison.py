@@ -21,7 +21,6 @@ LABELS = {
     "mean_return": "mean reward per episode",
     "regret": "total regret",
 }
-_MARKERS = "osD^v<>PX*h"
 
 
 def curves(ax: Axes, results: Iterable[Result], measure: str = "return") -> pd.DataFrame:
@@ -52,10 +51,10 @@ def dots(ax: Axes, summary: pd.DataFrame, measure: str) -> None:
     """A row for each problem of a sweep's summary, with a dot and an interval for each agent."""
     problems, agents = list(summary["problem"].unique()), summary["agent"].unique()
     offsets = (np.arange(len(agents)) + 0.5) / len(agents) * 0.8 - 0.4
-    for number, (agent, offset) in enumerate(zip(agents, offsets, strict=True)):
+    for agent, offset in zip(agents, offsets, strict=True):
         rows = summary[summary["agent"] == agent]
         y = rows["problem"].map(problems.index) + offset
-        marker, colour = _MARKERS[number % len(_MARKERS)], style.colour(agent)
+        marker, colour = style.marker(agent), style.colour(agent)
         (line,) = ax.plot(rows[measure], y, marker, color=colour, markersize=4.5, label=agent)
         ax.hlines(y, rows[f"{measure}_low"], rows[f"{measure}_high"], color=line.get_color())
     for row in range(0, len(problems), 2):

@@ -68,6 +68,11 @@ def colour(name: str) -> str | None:
     return COLOURS.get(name)
 
 
+def marker(name: str) -> str:
+    """An algorithm's marker, which tells it from the others without colour."""
+    return "osD^v<>PX*hp"[list(COLOURS).index(name) % 12] if name in COLOURS else "o"
+
+
 def band(ax: Axes, x: ArrayLike, y: Interval, label: str, **line: Any) -> None:
     """Draw a curve inside its interval, in the colour of the algorithm that `label` names."""
     line.setdefault("color", colour(label))

@@ -66,6 +66,8 @@ class ModelBased(NamedTuple):
         if self.schedule == _CURRENT_STATE:
             self.back_up_cell(cell)
             table.refresh(cell, True)
+        elif self.schedule == _EVERYTHING:
+            self.catch_up_ties(step, cell)
         return self.grid.choose(cell, action, rng)
 
     def find(self, step: int, state: np.ndarray, action: np.ndarray) -> int:
@@ -90,6 +92,7 @@ class ModelBased(NamedTuple):
             table.tally[0].stored += self.transitions.add(
                 played, grid.cell(step + 1, next_state), 1.0
             )
+        before = played.q
         if self.schedule == _PLAYED_BALL:
             self.back_up(ball)
         elif self.schedule == _EVERYTHING:
@@ -99,7 +102,7 @@ class ModelBased(NamedTuple):
         played.room = 0  # any children share its row
         if not grid.split_if_due(ball):
             played.room = room
-        if played.children or self.schedule == _PLAYED_BALL:
+        if (played.children != 0) | (played.q != before):
             table.refresh(played.node, self.schedule == _PLAYED_BALL)
 
     def back_up(self, ball: int) -> None:
@@ -116,26 +119,36 @@ class ModelBased(NamedTuple):
                 self.back_up(ball)
             ball += 1
 
-    def catch_up(self, step: int, ball: int) -> None:
-        """Give a ball the backups that the sweeps so far have spared it."""
+    def catch_up(self, step: int, ball: int) -> bool:
+        """Give a ball the backups that the sweeps so far have spared it. Say if there were any."""
         model, sweep = self.grid.table.balls[ball], self.steps[step].sweep
-        if (0 < model.due <= sweep) & (model.swept < max(model.due, self.steps[step + 1].moved)):
+        behind = (0 < model.due <= sweep) & (
+            model.swept < max(model.due, self.steps[step + 1].moved)
+        )
+        if behind:
             model.swept = sweep
             self.back_up(ball)
+        return behind
+
+    def catch_up_ties(self, step: int, cell: int) -> None:
+        """A net draws among the balls that tie with its best, so those must be up to date too."""
+        balls, best = self.grid.table.balls, self.grid.table.balls[self.grid.table.nodes[cell].best]
+        ball = best.next
+        while balls[ball].q == best.q:
+            following = balls[ball].next
+            self.catch_up(step, ball)
+            ball = following
 
     def sweep(self, step: int) -> None:
         table, clock = self.grid.table, self.steps[step]
-        balls, nodes, root = table.balls, table.nodes, step + 1
+        nodes, root = table.nodes, step + 1
         clock.sweep += 1
         top = root if self.steps[step + 1].moved == clock.sweep else clock.played
         node, before, clock.played = top, nodes[root].value, 0
         while node:
-            ball, to_beat = nodes[node].first, balls[nodes[nodes[node].parent].best].q
-            while (ball != 0) & (balls[ball].q >= to_beat):
-                following = balls[ball].next
-                self.catch_up(step, ball)
-                table.tally[0].work += 1
-                ball, to_beat = following, max(to_beat, balls[ball].q)
+            here, inherited = nodes[node], nodes[nodes[node].parent].best
+            while table.precedes(here.first, inherited) and self.catch_up(step, here.first):
+                pass
             node = table.refresh_one(node, top, True)
         if nodes[root].value != before:
             clock.moved = clock.sweep
