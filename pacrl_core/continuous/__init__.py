@@ -8,6 +8,7 @@ from pacrl_core.continuous.agents.analysed import AnalysedAdaMB
 from pacrl_core.continuous.agents.baselines import Median, NeverMove
 from pacrl_core.continuous.agents.kernel_ucbvi import KernelUCBVI
 from pacrl_core.continuous.agents.model_based import AdaMB, NetMB
+from pacrl_core.continuous.agents.plus import AdaMBPlus
 from pacrl_core.continuous.agents.q_learning import AdaQL, NetQL
 from pacrl_core.continuous.ambulance import Ambulance
 from pacrl_core.continuous.arrivals import Arrivals
@@ -22,6 +23,7 @@ __all__ = [
     "BONUSES",
     "TUNING_SEEDS",
     "AdaMB",
+    "AdaMBPlus",
     "AdaQL",
     "Agent",
     "Ambulance",
