@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 from pacrl_core import tabular
 from pacrl_core.tabular.auditing import forks, report, walk
@@ -124,6 +125,15 @@ def test_fork_intervals_miss_no_more_often_than_they_say():
     runs = [tabular.audit(mdp, coin, 0.125, 0.1, seed, 5, 0.5, 0.002).gaps for seed in range(100)]
     assert sum((gaps.low > 0.5).any() or (gaps.high < 0.5).any() for gaps in runs) <= 12
     assert np.mean([gaps.high - gaps.low for gaps in runs]) < 0.04
+
+
+def test_the_sample_of_undecided_steps_is_uniform_over_the_run():
+    truth = walk.Truth(bandit([1, 0.8], 0.5), epsilon=0.025)
+    run = walk.Walk(truth, tabular.EpsilonGreedy(1), 0, max_steps=20_000, effort=0.05)
+    list(run)
+    sample = run.samples[0]
+    assert sample.offered[0] > 19_900 and len(set(sample.step)) == 500
+    assert stats.kstest(sample.step / 20_000, "uniform").pvalue > 0.01
 
 
 def test_the_hypergeometric_bound_keeps_its_risk():

@@ -54,6 +54,12 @@ def test_a_jump_has_the_distribution_of_stepping():
     assert_alike([(*taken, last) for taken, last, _ in jumps], steps)
 
 
+def test_a_jump_that_meets_a_stop_ends_on_the_right_excursion():
+    (_, chain), rng = chain_of([[0.5, 0.5], [0, 1]]), np.random.default_rng(0)
+    stays = [skipping.jump(chain, 0, np.array([3, PLENTY]), 0, rng)[0][0] for _ in range(800)]
+    assert stats.chisquare(np.bincount(stays), [400, 200, 100, 100]).pvalue > 0.01
+
+
 def test_a_huge_jump_has_the_right_mean_and_spread():
     _, chain = chain_of([[0, 1], [1e-7, 1 - 1e-7]])
     rng, spare = np.random.default_rng(0), np.array([10**10, 10**18])

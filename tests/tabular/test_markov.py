@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+from scipy.sparse import csgraph
+
+from pacrl_core import tabular
+from pacrl_core.tabular import markov
+from tests.tabular import oracles
+
+POLICY = np.zeros(300, int)
+
+
+@pytest.mark.parametrize("guess", [-500.0, 500.0])
+@pytest.mark.parametrize("tolerance", [1e-2, 1e-10])
+def test_sweeps_stop_within_macqueen_s_bound(guess, tolerance):
+    mdp, v = tabular.random_mdp(300, 1, gamma=0.99), np.full(300, guess)
+    chain = markov.chain_of(mdp, POLICY, mdp.rewards)
+    done, work = markov.evaluate(chain, 0.99, v, tolerance, 1000, markov.workspace(300))
+    assert done and work < 100 * 1800  # without the bound it would take 2,000 sweeps
+    assert np.abs(v - oracles.policy_value(mdp, POLICY)).max() <= 99 * tolerance
+
+
+def test_reachability_matches_a_graph_library():
+    mdp = tabular.random_mdp(300, 1, successors=1, seed=1)
+    targets = np.arange(300) < 4
+    paths = csgraph.shortest_path(mdp.transitions[:, 0])
+    found = markov.reaches(markov.chain_of(mdp, POLICY, mdp.rewards), targets)
+    assert 4 < found.sum() < 300
+    assert np.array_equal(found, np.isfinite(paths[:, targets]).any(axis=1))
