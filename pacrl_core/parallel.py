@@ -81,6 +81,6 @@ def cores() -> int:
 def _with_bar(items: Iterable[Outcome], total: int, label: str | None) -> Iterable[Outcome]:
     if label is None:
         return items
-    from tqdm import tqdm
+    from tqdm.auto import tqdm
 
     return tqdm(items, label, total, leave=False, delay=1)

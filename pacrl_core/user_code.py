@@ -15,6 +15,8 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from pacrl_core import sources
 
+_GLOBAL_RANDOM = re.compile(r"numba_get_(np|py|internal)_random_state")
+
 
 class UserFunction:
     """A plain or jitted function, with the globals and helpers that it uses as they are now.
@@ -57,6 +59,11 @@ class UserFunction:
                 f"numba cannot compile {self.name}, which must be {expected} and use only"
                 f" numbers, arrays and what numba supports of numpy. numba says:\n{reason.strip()}"
             ) from None
+        if any(_GLOBAL_RANDOM.search(code) for code in self.jitted.inspect_llvm().values()):
+            raise ValueError(
+                f"{self.name} draws from np.random or random, which no seed fixes: draw from the"
+                " generator that it is given, as in rng.normal()"
+            )
 
     def _frozen(self, value: Any, names: tuple[str, ...]) -> Any:
         plain = getattr(value, "py_func", value)

@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 
 from pydantic import Field
 
-from pacrl_core.checks import Count, Index, NonNegative, Number, Spec, check
+from pacrl_core.checks import Count, Index, Number, Spec, check
 
 if TYPE_CHECKING:
     from pacrl_core.continuous.learner import Learner
@@ -31,14 +31,15 @@ BONUSES = (0.01, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 1.0, 1.5, 2.0, 5.0)
 
 Horizon = Annotated[int, Field(ge=1, le=100_000), Number]
 Dimension = Annotated[int, Field(ge=1, le=100), Number]
+_Slope = Annotated[float, Field(ge=0, le=1e50), Number]
 
 
 class Lipschitz(NamedTuple):
     """Constants in the sup metric: of the mean reward, the transitions, and both Q* and V*."""
 
-    reward: NonNegative
-    transition: NonNegative
-    value: NonNegative
+    reward: _Slope
+    transition: _Slope
+    value: _Slope
 
 
 class Setting(Spec):

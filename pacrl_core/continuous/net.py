@@ -1,18 +1,21 @@
 """A fixed net: the points 0, w, 2w, ... below 1 on every axis. A point stands for those nearest."""
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import numpy as np
+from pydantic import Field
 
 from pacrl_core import jit
-from pacrl_core.checks import require_memory
+from pacrl_core.checks import Number, require_memory
 from pacrl_core.continuous.agent import Setting
 from pacrl_core.continuous.arrays import Fields, index
 from pacrl_core.continuous.table import Table, bytes_per_ball, frame, new_table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Width = Annotated[float, Field(gt=0, le=1), Number]
 
 
 @jit.methods

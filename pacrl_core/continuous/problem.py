@@ -24,7 +24,7 @@ POINT, ROWS = types.float64[::1], types.float64[:, ::1]
 
 
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
-    if not pair[0] < pair[1]:
+    if pair[1] - pair[0] < 1e-100:
         raise ValueError("the low end must come first, and be less than the high end")
     return pair
 

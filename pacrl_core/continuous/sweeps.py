@@ -1,6 +1,8 @@
 """Many runs at once, through the sweep cache: grids, tuning, and tuned comparisons."""
 
+import collections
 import itertools
+import reprlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Annotated, Any
@@ -23,6 +25,7 @@ TUNING_SEEDS = range(1_000_000, 1_000_020)
 """Far from the seeds 0, 1, 2, ... that results are reported on."""
 
 _STEPS_IN_A_JOB = 2_000_000
+_TUNED = ("bonus", "scale")
 _RECORDS = 40  # in a run, by default
 
 _Several = BeforeValidator(lambda given: given if np.iterable(given) else [given])
@@ -67,7 +70,9 @@ class Sweep(Sequence[Result]):
         """Every result's frame, with the agent's `bonus` beside its name."""
         import pandas as pd
 
-        frames = [result.to_frame().assign(bonus=_bonus(result.agent)) for result in self]
+        frames = [
+            r.to_frame().assign(**names) for r, names in zip(self, self._names(), strict=True)
+        ]
         return pd.concat(frames, ignore_index=True)
 
     def summary(self) -> "pd.DataFrame":
@@ -77,14 +82,20 @@ class Sweep(Sequence[Result]):
         from pacrl_core import intervals
 
         rows = []
-        for result in self:
-            agent, totals = result.agent, result.totals()
-            row = {"problem": result.problem.name, "agent": agent.name, "bonus": _bonus(agent)}
+        for result, row in zip(self, self._names(), strict=True):
+            totals = result.totals()
             means = zip(*intervals.mean(np.column_stack(list(totals.values()))), strict=True)
             for name, (mean, low, high) in zip(totals, means, strict=True):
                 row |= {name: mean, f"{name}_low": low, f"{name}_high": high}
             rows.append(row)
         return pd.DataFrame(rows)
+
+    def _names(self) -> list[dict[str, Any]]:
+        problems, agents = _labels([r.problem for r in self]), _labels([r.agent for r in self])
+        return [
+            {"problem": problem, "agent": agent, "bonus": _bonus(result.agent)}
+            for problem, agent, result in zip(problems, agents, self, strict=True)
+        ]
 
 
 @checked
@@ -179,5 +190,24 @@ def _merit(result: Result) -> float:
 
 def _bonus(agent: Agent) -> float:
     """The number that tuning sets, if the agent has one."""
-    settings = (getattr(agent, name, None) for name in ("bonus", "scale"))
+    settings = (getattr(agent, name, None) for name in _TUNED)
     return next((value for value in settings if isinstance(value, float)), np.nan)
+
+
+def _labels(specs: Sequence[Any]) -> list[str]:
+    """Each one's name, with the settings in which it differs from others of that name."""
+    settings = [
+        {k: v for k, v in vars(spec).items() if not (k in _TUNED and isinstance(v, float))}
+        for spec in specs
+    ]
+    seen = collections.defaultdict(set)
+    for spec, own in zip(specs, settings, strict=True):
+        for name in vars(spec):
+            seen[spec.name, name].add(own.get(name))
+    return [
+        spec.name
+        + "".join(
+            f", {k} = {reprlib.repr(v)}" for k, v in own.items() if len(seen[spec.name, k]) > 1
+        )
+        for spec, own in zip(specs, settings, strict=True)
+    ]

@@ -46,7 +46,8 @@ TWO_AMBULANCE_RIVALS = [
 
 def optima(results: Sweep) -> dict[str, float]:
     """V* at the start of each problem of a sweep, by its name."""
-    return {result.problem.name: solve(result.problem).value for result in results}
+    names = results.summary()["problem"]
+    return {name: solve(r.problem).value for name, r in zip(names, results, strict=True)}
 
 
 def partitions(results: Sweep, step: int, seed: int = 0) -> dict[str, pd.DataFrame]:

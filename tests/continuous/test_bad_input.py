@@ -1,3 +1,5 @@
+import random
+
 import numpy as np
 import pytest
 
@@ -25,6 +27,10 @@ BAD = [
     (lambda: Arrivals.from_samples("calls.csv"), "list of numbers"),
     (lambda: Arrivals.from_histogram([0, 0]), "counts of step 0"),
     (lambda: Arrivals.from_histogram([1, 2], edges=[0, 1]), "3 increasing edges"),
+    (lambda: NetQL(width=1e10), "width="),
+    (lambda: continuous.Problem(lambda h, x, a, rng: (0, x), reward_range=(0, 5e-324)), "low end"),
+    (lambda: continuous.Problem(lambda h, x, a, rng: (np.random.rand(), x)), "no seed"),  # noqa: NPY002
+    (lambda: AdaMB(lambda visits, level: random.random()), "no seed"),
     (lambda: AdaMB(-1), "bonus=-1"),
     (lambda: AdaMB(update="half"), "update='half'"),
     (lambda: AdaMB(update="full", monotone=False), "monotone"),

@@ -122,6 +122,17 @@ def test_compare_tunes_on_other_seeds():
     )
 
 
+def test_a_summary_tells_apart_what_shares_a_name():
+    problems, agents = [Oil(peak=0.2), Oil(peak=0.4), Oil(lam=1)], [NetQL(), NetQL(width=0.5)]
+    summary = continuous.sweep(problems, agents, [0.1, 1], episodes=5, seeds=2).summary()
+    assert not summary.duplicated(["problem", "agent", "bonus"]).any()
+    assert set(summary["problem"]) == {
+        "laplace, λ = 10, peak = 0.2",
+        "laplace, λ = 10, peak = 0.4",
+        "laplace, λ = 1",
+    }
+
+
 def test_a_sweep_cut_into_jobs_equals_run():
     (result,) = continuous.sweep(Oil(), NetQL(), episodes=50_000, seeds=20)
     assert np.array_equal(

@@ -17,9 +17,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field
 
 from pacrl_core import jit
-from pacrl_core.checks import Name, OpenUnit
+from pacrl_core.checks import Name, Number, OpenUnit
 from pacrl_core.continuous.agent import BONUSES, Agent, Lipschitz, Setting
 from pacrl_core.continuous.arrays import Fields, records, with_room
 from pacrl_core.continuous.bonus import Scale
@@ -197,7 +198,7 @@ class AnalysedAdaMB(Agent):
     scale: Scale = 1.0
     delta: OpenUnit = 0.05
     actions: Annotated[Literal["centre", "uniform"], Name] = "centre"
-    c: Scale = 1.0
+    c: Annotated[float, Field(ge=0, le=1e6), Number] = 1.0
     lipschitz: Lipschitz | None = None
     bonus: Scale | None = None
     split: SplitRule | None = None

@@ -17,11 +17,11 @@ from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 import numpy as np
 
 from pacrl_core import jit
-from pacrl_core.checks import Name, Positive
+from pacrl_core.checks import Name
 from pacrl_core.continuous.agent import Agent, Setting
 from pacrl_core.continuous.arrays import Fields, records
 from pacrl_core.continuous.bonus import Bonus, BonusRule, new_bonus
-from pacrl_core.continuous.net import Net, new_net
+from pacrl_core.continuous.net import Net, Width, new_net
 from pacrl_core.continuous.partition import AUTHORS_SPLIT, Partition, SplitRule, new_partition
 from pacrl_core.continuous.transitions import ROW, Transitions, new_transitions
 
@@ -228,7 +228,7 @@ class NetMB(Agent):
 
     bonus: BonusRule = 0.25
     update: Update = "one-step"
-    width: Positive | None = None
+    width: Width | None = None
 
     @property
     def name(self) -> str:

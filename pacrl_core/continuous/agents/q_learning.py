@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from pacrl_core import jit
-from pacrl_core.checks import Positive
 from pacrl_core.continuous.agent import Agent, Setting
 from pacrl_core.continuous.bonus import Bonus, BonusRule, new_bonus
-from pacrl_core.continuous.net import Net, new_net
+from pacrl_core.continuous.net import Net, Width, new_net
 from pacrl_core.continuous.partition import AUTHORS_SPLIT, Partition, SplitRule, new_partition
 
 if TYPE_CHECKING:
@@ -93,7 +92,7 @@ class NetQL(Agent):
     """Q-learning on a fixed net (Song and Sun, 2019). `width` defaults to (KH)^(-1/(d+2))."""
 
     bonus: BonusRule = 0.25
-    width: Positive | None = None
+    width: Width | None = None
 
     @property
     def name(self) -> str:
