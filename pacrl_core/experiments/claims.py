@@ -166,17 +166,18 @@ def evidence(protocol: Protocol) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=columns.split())
 
 
-def tally(comparisons: pd.DataFrame) -> pd.DataFrame:
+def tally(comparisons: pd.DataFrame, *split_by: str) -> pd.DataFrame:
     """For each part: its outcomes counted, the geometric mean of its ratios, and its verdict."""
+    keys = ["number", "part", *split_by]
     rows = {
         key: [
             *(int((group.outcome == name).sum()) for name in OUTCOMES),
             intervals.geometric_mean(group.ratio).estimate,
             part_verdict(group.outcome),
         ]
-        for key, group in comparisons.groupby(["number", "part"], sort=False)
+        for key, group in comparisons.groupby(keys, sort=False)
     }
-    index = pd.MultiIndex.from_tuples(rows, names=["number", "part"])
+    index = pd.MultiIndex.from_tuples(rows, names=keys)
     return pd.DataFrame(list(rows.values()), index, [*OUTCOMES, "ratio", "verdict"])
 
 

@@ -30,7 +30,7 @@ def evidence(ax: Axes, comparisons: pd.DataFrame) -> None:
     for outcome, (colour, marker) in _OUTCOMES.items():
         chosen = comparisons["outcome"] == outcome
         ratios = comparisons["ratio"][chosen]
-        ax.scatter(ratios, y[chosen], 16, colour, marker=marker, linewidths=0, label=outcome)
+        ax.scatter(ratios, y[chosen], 22, colour, marker=marker, linewidths=0, label=outcome)
     ax.axvline(1, **style.REFERENCE)
     names = [f"{number}. {part.replace('_', ' ')}" for number, part in needs.index]
     ax.set_yticks(range(len(needs)), names)

@@ -45,14 +45,14 @@ def margins(ax: Axes, leaves: pd.DataFrame) -> None:
     """One step's leaves, red where Q lies below the greatest Q* on the leaf."""
     boxes = partition.outlines(ax, leaves, colour="0.3")
     boxes.set(array=leaves["margin"], cmap="RdBu", norm=CenteredNorm(), facecolor=None)
-    ax.figure.colorbar(boxes, label="$Q$ less the greatest $Q^*$ on the leaf")
+    ax.figure.colorbar(boxes, label=r"$Q - \max Q^*$")
 
 
 def decomposition(axes: Sequence[Axes], terms: pd.DataFrame, horizon: int) -> None:
     """A panel for each scale: the four terms, their sum and the regret, by episode."""
     for ax, (scale, rows) in zip(axes, terms.groupby("scale", sort=False), strict=True):
         colours = iter(_PALETTE)
-        for term, curve in rows[rows["estimate"] > 0].groupby("term", sort=False, observed=False):
+        for term, curve in rows.groupby("term", sort=False):
             main = {"regret": style.colour("Ada-MB analysed"), "sum": style.BLACK}.get(str(term))
             colour = main or next(colours)
             _band(
@@ -61,7 +61,7 @@ def decomposition(axes: Sequence[Axes], terms: pd.DataFrame, horizon: int) -> No
         episodes = rows["episode"].unique()
         ax.plot(episodes, horizon * episodes, label="$HK$", **style.REFERENCE)
         ax.set(xscale="log", yscale="log", xlabel="episodes $K$", title=f"scale {scale:g}")
-        ax.set_ylim(bottom=0.5)
+        ax.set_ylim(0.3, 2 * terms["estimate"].max())
     axes[0].set_ylabel("total so far")
 
 
