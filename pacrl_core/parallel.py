@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, as_completed
@@ -79,7 +80,8 @@ def cores() -> int:
 
 
 def _with_bar(items: Iterable[Outcome], total: int, label: str | None) -> Iterable[Outcome]:
-    if label is None:
+    # tqdm's notebook bar does not read this variable itself.
+    if label is None or os.environ.get("TQDM_DISABLE"):
         return items
     from tqdm.auto import tqdm
 

@@ -127,3 +127,12 @@ def test_dask_workers_give_the_local_outcomes_and_pass_on_errors(dask_cluster):
             parallel.spread(job, [(1,), (-1,)], executor=client.get_executor())
     assert os.getpid() not in processes
     assert list(draws) == parallel.spread(draw, JOBS)
+
+
+def test_a_bar_that_is_switched_off_is_never_made(monkeypatch):
+    made = []
+    monkeypatch.setattr("tqdm.auto.tqdm", lambda items, *_, **__: made.append(items) or items)
+    for switch in "", "1":
+        monkeypatch.setenv("TQDM_DISABLE", switch)
+        assert parallel.spread(abs, [(-1,), (2,)], progress="sweep") == [1, 2]
+        assert len(made) == 1
