@@ -18,42 +18,61 @@ SLICE_WORK = 10**8
 
 
 @jit.methods
+class Sampler(NamedTuple):
+    """Draws from many distributions, each a row of entries, by inverting its cumulative sums.
+
+    A guide table says where in a row to start looking, so the first entry tried is nearly always
+    the right one, however long the row.
+    """
+
+    cumulative: np.ndarray
+    guide: np.ndarray  # by row, and by equal part of [0, 1)
+
+    def draw(self, row: int, rng: Any) -> int:
+        uniform = rng.random()
+        entry = self.guide[np.uint32(row), np.uint32(uniform * self.guide.shape[1])]
+        while self.cumulative[entry] <= uniform:
+            entry = np.uint32(entry + 1)
+        return signed(entry)
+
+
+def _sampler(first: np.ndarray, cumulative: np.ndarray) -> Sampler:
+    rows, cumulative = len(first) - 1, cumulative.copy()
+    cumulative[first[1:] - 1] = 1  # whatever the rounding
+    # As fine as the processor's cache allows, and a power of 2, which keeps the products exact.
+    parts = 1 << (max(2 * len(cumulative), 4096) // rows).bit_length() - 1
+    passed = np.ceil(cumulative.clip(0, 1) * parts).astype(int)
+    passed += np.repeat(np.arange(rows) * parts, np.diff(first))
+    guide = np.bincount(passed).cumsum()[:-1]
+    return Sampler(cumulative, guide.astype(np.uint32).reshape(rows, parts))
+
+
+@jit.methods
 class World(NamedTuple):
     """An MDP as kernels see it."""
 
     outcomes: Outcomes
     n_actions: int
-    start: np.ndarray  # cumulative
+    starts: Sampler
+    moves: Sampler
     episode_length: int
 
     def first_state(self, rng: Any) -> int:
-        return _draw(self.start, 0, len(self.start), rng)
+        return self.starts.draw(0, rng)
 
     def step(self, memory: Any, state: int, rng: Any) -> tuple[int, int, int]:
         """Act, move and learn. Returns the outcome, the next state, and the learner's work."""
         outcomes, action = self.outcomes, memory.act(state, rng)
-        pair = state * self.n_actions + action
-        outcome = _draw(outcomes.cumulative, outcomes.first[pair], outcomes.first[pair + 1], rng)
+        outcome = self.moves.draw(state * self.n_actions + action, rng)
         successor = signed(outcomes.successor[outcome])
         return outcome, successor, memory.learn(state, action, outcomes.reward[outcome], successor)
 
 
 def world_of(mdp: MDP, learner: Learner) -> World:
-    start = mdp.start.cumsum()
-    return World(mdp.outcomes, mdp.n_actions, start / start[-1], learner.episode_length or NEVER)
-
-
-@jit.inline
-def _draw(cumulative: np.ndarray, begin: int, end: int, rng: Any) -> int:
-    """The first entry whose cumulative probability passes a uniform draw, by bisection."""
-    low, high, uniform = signed(begin), signed(end) - 1, rng.random()
-    while low < high:
-        middle = (low + high) >> 1
-        if uniform < cumulative[middle]:
-            high = middle
-        else:
-            low = middle + 1
-    return low
+    start, outcomes = mdp.start.cumsum(), mdp.outcomes
+    starts = _sampler(np.array([0, len(start)]), start / start[-1])
+    moves = _sampler(outcomes.first, outcomes.cumulative)
+    return World(outcomes, mdp.n_actions, starts, moves, learner.episode_length or NEVER)
 
 
 def packed(memory: Any) -> tuple[Any, np.ndarray]:

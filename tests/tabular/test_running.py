@@ -1,12 +1,15 @@
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import stats
 
 from pacrl_core import cache, tabular
+from pacrl_core.tabular import stepping
 from tests.tabular.strategies import learners, mdps
 
 RIVER, RMAX = tabular.river_swim(), tabular.RMax(16)
@@ -87,3 +90,16 @@ def test_any_learner_runs_on_any_mdp(mdp, learner):
 def test_bad_arguments_are_refused(changes, message):
     with pytest.raises(ValueError, match=message):
         tabular.run(**{"mdp": RIVER, "learner": RMAX, "steps": 10} | changes)
+
+
+@given(
+    st.lists(st.lists(st.sampled_from([0, 1e-9, 0.25, 1, 7]), min_size=1).filter(any), min_size=1)
+)
+def test_the_guide_table_draws_what_a_plain_search_would(rows):
+    sums = [np.cumsum(row) / np.cumsum(row)[-1] for row in rows]
+    first = np.cumsum([0, *map(len, rows)])
+    sampler = stepping._sampler(first, np.concatenate(sums))
+    for number, row in enumerate(sums):
+        for uniform in {0, 0.25, 0.5, 1 - 2**-53, *row[row < 1], *np.nextafter(row, 0)}:
+            drawn = sampler.draw(number, SimpleNamespace(random=lambda u=uniform: u))
+            assert drawn == first[number] + np.searchsorted(row, uniform, side="right")
