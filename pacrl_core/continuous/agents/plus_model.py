@@ -12,16 +12,20 @@ import numpy as np
 
 from pacrl_core import jit
 from pacrl_core.continuous.agent import Setting
-from pacrl_core.continuous.agents.plus_quadratics import (
-    FUTURE,
-    REWARD,
-    Quadratics,
-    new_quadratics,
-)
+from pacrl_core.continuous.agents.plus_quadratics import FUTURE, REWARD, Quadratics, new_quadratics
 from pacrl_core.continuous.arrays import Fields, index, records, with_room
 from pacrl_core.continuous.partition import SIDES, Partition, new_partition
 
-_BELIEFS: Fields = [
+LEAST_SPAN = 1e-9
+"""Stands for the range of values that have all been equal."""
+
+_ROOT_VARIANCE = 0.06  # of a response whose range is 1
+_NARROWING = 0.3  # of the leeway at each level; for a Lipschitz function it would be 1/4
+_PRIOR_WEIGHT = 4  # of a parent's variances in a child's, counted in samples
+_LEAST_RIDGE = 1e-3  # keeps the equations solvable where there is no noise
+_LEVELS = 24
+
+_BELIEF: Fields = [
     ("count", "f8"),  # of the samples behind its fits, borrowed ones included
     ("bonus", "f8"),
     ("noise", "(2,)f8"),  # these three by response
@@ -29,24 +33,27 @@ _BELIEFS: Fields = [
     ("ridge", "(2,)f8"),
     ("position", "u4"),  # in its step's tree, read level by level
 ]
-_SCALES: Fields = [("span", "f8"), ("curiosity", "f8")]
-_LEVELS = 20
-_LEAST_RIDGE = 1e-3  # keeps the equations solvable where there is no noise
+_SCALES: Fields = [
+    ("origin", "f8"),  # the first reward: all are measured from it
+    ("lowest", "f8"),
+    ("highest", "f8"),
+    ("episodes", "f8"),  # at the last plan
+]
 
 
-class Tuning(NamedTuple):
+class Ingredients(NamedTuple):
+    """The fields of `AdaMBPlus` that compiled code reads."""
+
+    separate: bool
+    learn_leeway: bool
+    growth: float
+    patience: float
     optimism: float
     curiosity: float
     reach: float
     jitter: float
-    patience: float
-    growth: float
-    prior: float
-    weight: float
-    decay: float
-    vopt: float
-    pk: float
-    psp: float
+    least_side: float
+    wander: float
 
 
 @jit.methods
@@ -54,8 +61,12 @@ class Model(NamedTuple):
     grid: Partition
     quadratics: Quadratics
     fits: np.ndarray  # by ball, response and term
-    scales: np.ndarray  # the range of the rewards so far, and the weight of the bonus for volume
-    tuning: Tuning
+    scales: np.ndarray
+    ingredients: Ingredients
+
+    def span(self) -> float:
+        """The range of the rewards so far."""
+        return max(self.scales[0].highest - self.scales[0].lowest, LEAST_SPAN)
 
     def side(self, ball: int) -> float:
         return SIDES[self.grid.table.balls[ball].level]
@@ -67,11 +78,11 @@ class Model(NamedTuple):
     def aim(self, ball: int, state: np.ndarray) -> float:
         """Find a leaf's best action in a state, and return what the fits expect of it."""
         self.place(ball, state, len(self.quadratics.state_axes))
-        self.quadratics.climb(self.fits[ball], self.tuning.reach)
+        self.quadratics.climb(self.fits[ball], self.ingredients.reach)
         return self.quadratics.value(self.fits[ball])
 
-    def best(self, cell: int, state: np.ndarray) -> tuple[int, float]:
-        """The leaf that promises most in a state, and what it promises."""
+    def best(self, step: int, cell: int, state: np.ndarray) -> tuple[int, float]:
+        """The leaf that promises most in a state, and V there."""
         table, best, most, node = self.grid.table, index(0), -np.inf, index(cell)
         while node:
             ball = table.nodes[node].first
@@ -82,40 +93,46 @@ class Model(NamedTuple):
                 ball = table.balls[ball].next
                 table.tally[0].work += 1
             node = table.nodes[node].parent
-        return best, most - (1 - self.tuning.vopt) * table.balls[best].bonus
-
-    def doubt(self, ball: int, response: int) -> float:
-        """The variance of a fit's height."""
-        belief = self.grid.table.balls[ball]
-        return belief.noise[response] / (belief.count + belief.ridge[response])
+        # Quadratics extrapolate, and over a long horizon their errors could compound.
+        scales, left = self.scales[0], table.horizon - step
+        return best, min(max(most, left * scales.lowest), left * (scales.highest + self.span()))
 
     def set_bonus(self, ball: int) -> None:
-        belief = self.grid.table.balls[ball]
-        volume = self.side(ball) ** self.quadratics.dimension()
-        error = math.sqrt(self.doubt(ball, REWARD) + self.doubt(ball, FUTURE))
-        unexplored = self.scales[0].span * volume / (belief.count + 1)
-        belief.bonus = self.tuning.optimism * error + self.scales[0].curiosity * unexplored
+        belief, variance = self.grid.table.balls[ball], 0.0
+        for response in range(2):
+            variance += belief.noise[response] / (belief.count + belief.ridge[response])
+        error = math.sqrt(variance)
+        sparsity = self.side(ball) ** self.quadratics.dimension() / (belief.count + 1)
+        unseen = self.span() * sparsity * math.sqrt(1 + self.scales[0].episodes / 1000)
+        belief.bonus = self.ingredients.optimism * error + self.ingredients.curiosity * unseen
 
     def set_prior(self, ball: int, response: int, noise: float, leeway: float) -> None:
         belief = self.grid.table.balls[ball]
         belief.noise[response], belief.leeway[response] = noise, leeway
         belief.ridge[response] = noise / leeway + _LEAST_RIDGE
 
+    def start_root(self, ball: int, moments: np.ndarray, spans: tuple[float, float]) -> None:
+        """Give a root its prior: flat at each response's mean, and as loose as its range."""
+        for response in range(2):
+            fit, variance = self.fits[ball, response], _ROOT_VARIANCE * spans[response] ** 2
+            for term in range(len(fit)):
+                fit[term] = 0.0
+            fit[0] = moments[0, len(fit) + response] / max(moments[0, 0], 1)
+            self.set_prior(ball, response, variance, variance)
+
     def bequeath(self, ball: int) -> None:
         """Give a ball's children its beliefs, as their priors."""
-        parent = self.grid.table.balls[ball]
+        parent, fits = self.grid.table.balls[ball], self.fits
         for response in range(2):
-            leeway = self.tuning.decay * parent.leeway[response] + self.doubt(ball, response)
-            for number in range(1 << self.quadratics.dimension()):
+            leeway = _NARROWING * parent.leeway[response]
+            for number in range(self.quadratics.children()):
                 child = index(parent.children + number)
-                self.quadratics.restrict(
-                    self.fits[ball, response], number, self.fits[child, response]
-                )
+                self.quadratics.restrict(fits[ball, response], number, fits[child, response])
                 self.set_prior(child, response, parent.noise[response], leeway)
 
     def fit(self, ball: int, moments: np.ndarray) -> None:
         """Turn a ball's prior into its belief, given the moments of all its samples."""
-        belief, weight = self.grid.table.balls[ball], self.tuning.weight
+        belief, weight = self.grid.table.balls[ball], _PRIOR_WEIGHT
         belief.count = moments[0, 0]
         for response in range(2 if belief.count else 0):
             error, moved, settled = self.quadratics.regress(
@@ -123,7 +140,8 @@ class Model(NamedTuple):
             )
             noise, leeway = belief.noise[response], belief.leeway[response]
             belief.noise[response] = (error + weight * noise) / (belief.count + weight)
-            belief.leeway[response] = (moved + weight * leeway) / (settled + weight)
+            if self.ingredients.learn_leeway:
+                belief.leeway[response] = (moved + weight * leeway) / (settled + weight)
         self.set_bonus(ball)
 
     def nudge(self, ball: int, point: np.ndarray, target: float) -> None:
@@ -137,15 +155,15 @@ class Model(NamedTuple):
         self.set_bonus(ball)
 
     def is_due(self, ball: int) -> bool:
-        """Whether a leaf has the samples to tell its children apart."""
+        """Whether a leaf has the samples to see its children's differences through the noise."""
         belief = self.grid.table.balls[ball]
-        relief = self.scales[0].span * self.side(ball)
-        noise = (belief.noise[REWARD] + belief.noise[FUTURE]) / (relief * relief)
-        return belief.count >= self.grid.thresholds[belief.level] + self.tuning.patience * noise
+        noise, leeway = belief.noise, belief.leeway
+        blur = (noise[REWARD] + noise[FUTURE]) / (leeway[REWARD] + leeway[FUTURE])
+        return belief.count >= self.grid.thresholds[belief.level] + self.ingredients.patience * blur
 
     def split(self, ball: int) -> None:
         """Until the next plan, each child is taken to hold an equal share of the samples."""
-        balls, children = self.grid.table.balls, 1 << self.quadratics.dimension()
+        balls, children = self.grid.table.balls, self.quadratics.children()
         self.grid.split(ball)
         self.bequeath(ball)
         for child in range(balls[ball].children, balls[ball].children + children):
@@ -157,14 +175,17 @@ class Model(NamedTuple):
         return self._replace(grid=grid, fits=with_room(self.fits, len(grid.table.balls)))
 
 
-def new_model(setting: Setting, degree: int, tuning: Tuning, n0: float, ng: float) -> Model:
-    terms = math.comb(setting.dimension + 2, 2)
-    split = n0 * 2.0 ** (setting.dimension / 2) * ng ** np.arange(_LEVELS)
-    # Samples, not plays, split a leaf, so the episodes say little of the partition's size.
-    grid = new_partition(setting.replace(episodes=None), list(split), 0, _BELIEFS, 2 * terms + 8)
-    grid.table.balls["noise"] = 1e-30
-    grid.table.balls["leeway"] = 1e-30
-    grid.table.balls["ridge"] = 1
-    fits = with_room(np.zeros((1, 2, terms)), len(grid.table.balls))
+def new_model(setting: Setting, degree: int, ingredients: Ingredients) -> Model:
     quadratics = new_quadratics(setting.state_dim, setting.action_dim, degree)
-    return Model(grid, quadratics, fits, records(1, _SCALES), tuning)
+    split = [setting.dimension + 3**level / 25 for level in range(_LEVELS)]
+    # The noise decides most splits, so the number of episodes says little of the partition's size.
+    grid = new_partition(
+        setting.replace(episodes=None), split, 0, _BELIEF, 2 * quadratics.terms() + 8
+    )
+    balls = grid.table.balls
+    balls["noise"] = balls["leeway"] = _ROOT_VARIANCE
+    balls["ridge"] = 1
+    fits = with_room(np.zeros((1, 2, quadratics.terms())), len(balls))
+    scales = records(1, _SCALES)
+    scales["episodes"] = 1
+    return Model(grid, quadratics, fits, scales, ingredients)

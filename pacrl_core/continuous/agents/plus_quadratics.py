@@ -7,20 +7,44 @@ that row's outer product with itself.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from pacrl_core import jit
 
-REWARD, FUTURE = RESPONSES = (0, 1)
+REWARD, FUTURE = 0, 1
+
+
+@intrinsic
+def _add_multiple(typing_context: Any, total: Any, factor: Any, row: Any, columns: Any) -> Any:
+    """`total += factor * row`, in vector instructions, which numba does not use on short rows."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = ir.VectorType(ir.DoubleType(), len(columns))
+        target, source = (
+            builder.bitcast(context.make_array(kind)(context, builder, v).data, vector.as_pointer())
+            for kind, v in ((total, values[0]), (row, values[2]))
+        )
+        factors = vector(None)
+        for column in range(len(columns)):
+            factors = builder.insert_element(factors, values[1], ir.IntType(32)(column))
+        product = builder.fmul(factors, builder.load(source, align=8))
+        builder.store(builder.fadd(builder.load(target, align=8), product), target, align=8)
+        return context.get_dummy_value()
+
+    return types.none(total, types.float64, row, columns), generate
 
 
 @jit.methods
 class Quadratics(NamedTuple):
-    # Tuples, as the compiler knows their lengths and unrolls the loops: that halves the time.
+    # Tuples, as the compiler knows their lengths and unrolls the loops along them.
     state_axes: tuple[int, ...]
     action_axes: tuple[int, ...]
+    columns: tuple[int, ...]  # of a row
     stiffness: np.ndarray  # of each term in the ridge: 1, or huge for a term left out
     u: np.ndarray  # the point at hand
     row: np.ndarray
@@ -28,6 +52,9 @@ class Quadratics(NamedTuple):
 
     def dimension(self) -> int:
         return len(self.state_axes) + len(self.action_axes)
+
+    def children(self) -> int:
+        return 1 << self.dimension()
 
     def terms(self) -> int:
         return (self.dimension() + 1) * (self.dimension() + 2) // 2
@@ -69,9 +96,10 @@ class Quadratics(NamedTuple):
                 row[self.term(i, j)] = self.u[i] * self.u[j]
         row[terms + REWARD], row[terms + FUTURE] = reward, future
         for i in range(terms + 2):
-            factor = row[i]
-            for j in range(terms + 2):
-                moments[i, j] += factor * row[j]
+            self.add_row(moments[i], row[i])
+
+    def add_row(self, total: np.ndarray, factor: float) -> None:
+        _add_multiple(total, factor, self.row, self.columns)
 
     def offset(self, child: int, i: int) -> float:
         """The s for which a parent's u_i is (s + u_i) / 2 in one of its children."""
@@ -157,6 +185,6 @@ def new_quadratics(state_dim: int, action_dim: int, degree: int) -> Quadratics:
     dimension = state_dim + action_dim
     terms = math.comb(dimension + 2, 2)
     stiffness = np.where(np.arange(terms) < math.comb(dimension + degree, degree), 1, 1e100)
-    axes = tuple(range(state_dim)), tuple(range(action_dim))
+    axes = tuple(range(state_dim)), tuple(range(action_dim)), tuple(range(terms + 2))
     room = np.ones(dimension + 1), np.zeros(terms + 2), np.zeros((terms + 2, terms + 2))
     return Quadratics(*axes, stiffness, *room)
