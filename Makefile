@@ -63,8 +63,7 @@ test: env ## Run pytest, then nbval against the committed outputs
 test-full: env ## The slow variants: no cache, bounds checks, a generic processor, one worker
 	rm -rf build/test-full
 	PACRL_CACHE="$$PWD/build/test-full/bounds" NUMBA_BOUNDSCHECK=1 $(PYTEST)
-	PACRL_CACHE="$$PWD/build/test-full/generic" NUMBA_CPU_NAME=generic $(NBVAL)
-	PACRL_CACHE="$$PWD/build/test-full/serial" LOKY_MAX_CPU_COUNT=1 $(NBVAL)
+	PACRL_CACHE="$$PWD/build/test-full/generic" NUMBA_CPU_NAME=generic LOKY_MAX_CPU_COUNT=1 $(NBVAL)
 
 lint: env ## Run ruff on all code and notebooks, and mypy on the library
 	$(PY) -m ruff check .

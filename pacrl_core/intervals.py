@@ -17,6 +17,10 @@ class Interval(NamedTuple):
     def __format__(self, spec: str) -> str:
         return f"{self.estimate:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
 
+    def columns(self, name: str) -> dict[str, Any]:
+        """The columns `name`, `name_low` and `name_high` of a table."""
+        return {name: self.estimate, f"{name}_low": self.low, f"{name}_high": self.high}
+
 
 def mean(samples: ArrayLike) -> Interval:
     """The mean, with Student's interval. One sample says nothing of the spread: it is infinite."""

@@ -85,8 +85,8 @@ class Sweep(Sequence[Result]):
         for result, row in zip(self, self._names(), strict=True):
             totals = result.totals()
             means = zip(*intervals.mean(np.column_stack(list(totals.values()))), strict=True)
-            for name, (mean, low, high) in zip(totals, means, strict=True):
-                row |= {name: mean, f"{name}_low": low, f"{name}_high": high}
+            for name, mean in zip(totals, means, strict=True):
+                row |= intervals.Interval(*mean).columns(name)
             rows.append(row)
         return pd.DataFrame(rows)
 
@@ -152,12 +152,15 @@ def tune(
     executor: Executor | None = None,
 ) -> list[tuple[BaseProblem, Agent]]:
     """For each problem and agent, the bonus of least total regret; without V*, of most return."""
-    trials = iter(sweep(problems, agents, bonuses, episodes, seeds, episodes, workers, executor))
-    best = [
-        max(itertools.islice(trials, len(agent.candidates(bonuses))), key=_merit)
-        for _, agent in itertools.product(problems, agents)
+    options = [
+        [(p, version) for version in a.candidates(bonuses)] for p in problems for a in agents
     ]
-    return [(result.problem, result.agent) for result in best]
+    contested = [pair for pairs in options if len(pairs) > 1 for pair in pairs]
+    trials = (
+        sweep_pairs(contested, episodes, seeds, episodes, workers, executor) if contested else ()
+    )
+    merits = dict(zip(contested, map(_merit, trials), strict=True))
+    return [max(pairs, key=lambda pair: merits.get(pair, 0)) for pairs in options]
 
 
 @checked

@@ -10,7 +10,7 @@ from scipy import stats
 from pacrl_core import cache, intervals, parallel, tabular
 from pacrl_core.checks import Count, OpenUnit, Positive, Unit, checked, seed_list
 from pacrl_core.experiments import bandit
-from pacrl_core.experiments.exploration import columns, predictions, runs
+from pacrl_core.experiments.exploration import predictions, runs
 from pacrl_core.tabular import MDP, Learner, RMax
 
 Named = dict[str, Learner]
@@ -31,8 +31,8 @@ def reward_and_regret(
     pairs = [(mdp, learner) for learner in learners.values()]
     short, long = (runs(pairs, steps, seeds, executor=executor) for steps in (early, late))
     rows = [
-        columns("reward", intervals.mean(first.total_reward))
-        | columns("regret", intervals.mean(second.regret[:, -1]))  # type: ignore[index]
+        intervals.mean(first.total_reward).columns("reward")
+        | intervals.mean(second.regret[:, -1]).columns("regret")  # type: ignore[index]
         for first, second in zip(short, long, strict=True)
     ]
     return _by_learner(rows, learners)
@@ -85,7 +85,7 @@ def kwik_counts(mdp: MDP, learners: Named, accuracy: Positive, seeds: Any) -> pd
     for learner in kwik.values():
         said = predictions(mdp, learner, learner.zeta(mdp), seeds)
         accurate = intervals.proportion((said["reward_error"] <= accuracy + 1e-9).sum(), len(said))
-        rows.append({"dont_know": said["dont_know"].max()} | columns("accurate", accurate))
+        rows.append({"dont_know": said["dont_know"].max()} | accurate.columns("accurate"))
     return _by_learner(rows, kwik)
 
 
@@ -96,7 +96,7 @@ def bayes_regret(
     """Each learner's regret in `pulls` pulls, averaged over bandits drawn from the prior."""
     jobs = [(learner, pulls, bandits) for learner in learners.values()]
     regrets = cache.sweep(_regrets_over_prior, jobs, None, executor)
-    return _by_learner([columns("bayes", intervals.mean(each)) for each in regrets], learners)
+    return _by_learner([intervals.mean(each).columns("bayes") for each in regrets], learners)
 
 
 def _regrets_over_prior(learner: Learner, pulls: int, bandits: int) -> list[float]:
@@ -123,7 +123,7 @@ def misled(
         # A tie goes to arm 0.
         first = stats.binom.pmf(wins, m, chances[0]) @ stats.binom.cdf(wins, m, chances[1])
         exact = first if chances[0] < chances[1] else 1 - first
-        measured = columns("measured", intervals.proportion(wrong.sum(), len(wrong)))
+        measured = intervals.proportion(wrong.sum(), len(wrong)).columns("measured")
         rows.append({"m": m} | measured | {"exact": exact})
     return pd.DataFrame(rows)
 

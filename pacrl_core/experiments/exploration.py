@@ -24,11 +24,6 @@ def runs(
     return cache.sweep(tabular.run, jobs, None, executor)
 
 
-def columns(name: str, interval: intervals.Interval) -> dict[str, Any]:
-    """An interval as the columns `name`, `name_low` and `name_high`."""
-    return dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
-
-
 @checked
 def learning_speed(
     mdp: MDP, learners: list[Learner], steps: Count, seeds: Any, executor: Executor | None = None
@@ -43,7 +38,7 @@ def learning_speed(
     for result in results:
         loss = np.diff(result.regret, prepend=0) / np.diff(times, prepend=0)
         spent = {"step": times, "operations": result.steps + result.work.mean(axis=0)}
-        curve = {"learner": result.learner.name} | spent | columns("loss", intervals.mean(loss))
+        curve = {"learner": result.learner.name} | spent | intervals.mean(loss).columns("loss")
         frames.append(pd.DataFrame(curve))
     return pd.concat(frames, ignore_index=True)
 
@@ -61,7 +56,7 @@ def total_rewards(
     optimal = {name: optimal_total(mdp, steps) for name, (mdp, _) in contests.items()}
     return pd.DataFrame(
         {"problem": name, "learner": learner.name}
-        | columns("reward", intervals.mean(result.total_reward))
+        | intervals.mean(result.total_reward).columns("reward")
         | {"median": np.median(result.total_reward), "optimal": optimal[name]}
         for (name, _, learner), result in zip(entries, results, strict=True)
     )
@@ -92,8 +87,8 @@ def effect_of_m(
         wrong = ~exploring & (result.regret[:, 2] - result.regret[:, 1] > 1e-6 * mdp.reward_span)
         rows.append(
             {"m": m}
-            | columns("reward", intervals.mean(result.reward[:, 0]))
-            | columns("wrong", intervals.proportion(wrong.sum(), len(wrong)))
+            | intervals.mean(result.reward[:, 0]).columns("reward")
+            | intervals.proportion(wrong.sum(), len(wrong)).columns("wrong")
             | {"exploring": exploring.mean()}
         )
     return pd.DataFrame(rows)

@@ -141,5 +141,4 @@ def across(
 
 
 def _rate(runs: pd.DataFrame, column: str) -> dict[str, float]:
-    rate = intervals.proportion(runs[column].sum(), len(runs))
-    return {column: rate.estimate, f"{column}_low": rate.low, f"{column}_high": rate.high}
+    return intervals.proportion(runs[column].sum(), len(runs)).columns(column)

@@ -91,7 +91,7 @@ def judge(
         fleet, agent = job[1].fleet, job[2]
         row = {"fleet": fleet, "agent": agent.name, "bonus": getattr(agent, "bonus", np.nan)}
         for name, km in zip(("response", "moved"), length * distances.T, strict=True):
-            row |= zip((name, f"{name}_low", f"{name}_high"), intervals.mean(km), strict=True)
+            row |= intervals.mean(km).columns(name)
         rows.append(row | {"floor": floors[fleet]})
     return pd.DataFrame(rows)
 
