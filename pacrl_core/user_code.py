@@ -68,6 +68,8 @@ class UserFunction:
     def _frozen(self, value: Any, names: tuple[str, ...]) -> Any:
         plain = getattr(value, "py_func", value)
         module = plain.__name__ if inspect.ismodule(plain) else getattr(plain, "__module__", None)
+        if module is None and inspect.isfunction(plain):  # made by exec, in a bare namespace
+            module = "__main__"
         # A closure of the core's holds values that neither its name nor the digest covers.
         closure = module and sources.is_ours(module) and getattr(plain, "__closure__", None)
         if (callable(plain) or inspect.ismodule(plain)) and not (
