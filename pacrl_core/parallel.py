@@ -8,18 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, as_completed
 from typing import Any, TypeVar
 
-import numpy as np
-
 from pacrl_core.checks import Count, check
 
 Outcome = TypeVar("Outcome")
 
 _worker = threading.local()
-
-
-def generator(seed: int) -> np.random.Generator:
-    """The one source of randomness of the run with this seed."""
-    return np.random.Generator(np.random.SFC64(seed))
 
 
 def checkpoint() -> None:

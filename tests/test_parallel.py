@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pacrl_core import parallel
+from pacrl_core import parallel, randomness
 
 JOBS = [(seed,) for seed in range(12)]
 
@@ -36,7 +36,7 @@ except KeyboardInterrupt:
 
 
 def draw(seed):
-    return parallel.generator(seed).random()
+    return randomness.Generator(seed).random()
 
 
 @pytest.mark.parametrize("workers", [1, 2, 5, None])
@@ -117,7 +117,7 @@ def test_batches_hold_every_seed_once(count, most):
 
 def test_dask_workers_give_the_local_outcomes_and_pass_on_errors(dask_cluster):
     def job(seed):
-        return os.getpid(), parallel.generator(seed).random()
+        return os.getpid(), randomness.Generator(seed).random()
 
     with dask_cluster.get_client() as client:
         processes, draws = zip(

@@ -15,6 +15,7 @@ from pacrl_core.continuous.agent import Dimension, Horizon, Lipschitz
 from pacrl_core.continuous.arrivals import SHIFTING, UNIFORM, Arrivals
 from pacrl_core.continuous.optimum import Axis, Optimum, Q, new_axis
 from pacrl_core.continuous.problem import BaseProblem, Start, WideRange
+from pacrl_core.randomness import uniform
 
 _ALPHA, _BERNOULLI, _BINS, _LAW = range(4)  # the constants of a step; no bins means Beta(5, 2)
 _GRID_CELLS = {1: 2048, 2: 256, 3: 48}  # on each axis, by fleet
@@ -145,16 +146,16 @@ def _call(row: np.ndarray, rng: np.random.Generator) -> float:
         # Beta(5, 2) is the second largest of six uniform numbers.
         largest, second = 0.0, 0.0
         for _ in range(6):
-            draw = rng.random()
+            draw = uniform(rng)
             largest, second = max(largest, draw), max(second, min(largest, draw))
         return second
     first, last = 0, int(row[_BINS]) - 1
-    draw = rng.random() if last else 0.0
+    draw = uniform(rng) if last else 0.0
     while first < last:
         middle = (first + last) >> 1
         first, last = (middle + 1, last) if row[_LAW + 3 * middle] <= draw else (first, middle)
     low, high = row[_LAW + 3 * first + 1], row[_LAW + 3 * first + 2]
-    return min(low + (high - low) * rng.random(), high)
+    return min(low + (high - low) * uniform(rng), high)
 
 
 @jit.inline
@@ -188,7 +189,7 @@ class Fleet(NamedTuple):
                 nearest, response = i, abs(action[i] - call)
         next_state[nearest] = call
         reward = max(1 - _moving_cost(row, state, action) - (1 - row[_ALPHA]) * response, 0.0)
-        return 1.0 * (rng.random() < reward) if row[_BERNOULLI] else reward
+        return 1.0 * (uniform(rng) < reward) if row[_BERNOULLI] else reward
 
 
 @jit.methods

@@ -13,6 +13,7 @@ from pydantic import Field, PlainValidator
 from pacrl_core import jit
 from pacrl_core.continuous.agent import Horizon
 from pacrl_core.continuous.problem import POINT, ROWS, BaseProblem, Range, Start, StepFault
+from pacrl_core.randomness import ANY_GENERATOR
 from pacrl_core.user_code import UserFunction
 
 Box = Range | Annotated[tuple[Range, ...], Field(min_length=1, max_length=100)]
@@ -22,8 +23,7 @@ _STATE_LOW, _STATE_HIGH, _ACTION_LOW, _ACTION_HIGH, _STATE, _ACTION, _NEXT, _FAC
 _REWARD_LOW, _REWARD_HIGH, _REWARD, _STEP, _LENGTH = range(5)  # the facts
 _ROUNDING = 1e-9  # the share of a range by which a value may pass its end
 
-_GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
-_SIGNATURE = types.float64(ROWS, types.int64, POINT, POINT, POINT, _GENERATOR)
+_SIGNATURE = types.float64(ROWS, types.int64, POINT, POINT, POINT, ANY_GENERATOR)
 _call = jit.caller(_SIGNATURE)
 
 
@@ -171,7 +171,7 @@ def _compiled(function: UserFunction, float_state: bool, float_action: bool) -> 
         return min(max(facts[_REWARD], facts[_REWARD_LOW]), facts[_REWARD_HIGH])
 
     point = {True: types.float64, False: POINT}
-    taken = (types.int64, point[float_state], point[float_action], _GENERATOR)
+    taken = (types.int64, point[float_state], point[float_action], ANY_GENERATOR)
     with function.compiling(
         "a function of (h, state, action, rng) that returns (reward, next_state)"
     ):

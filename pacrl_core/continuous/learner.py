@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pacrl_core import jit, parallel
+from pacrl_core import jit, randomness
 from pacrl_core.checks import Count, Index, Unit, check, checked, require_memory
 from pacrl_core.continuous.agent import Agent, Setting
 from pacrl_core.continuous.loop import MEASURES, Player, new_log
@@ -23,7 +23,7 @@ class Learner:
     def __init__(self, agent: Agent, setting: Setting, seed: int) -> None:
         self.agent, self.setting = agent, setting
         self.memory = agent.memory(setting)
-        self.rng = parallel.generator(seed)
+        self.rng = randomness.Generator(seed)
         self._bind()
 
     def __repr__(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pacrl_core import jit, parallel
+from pacrl_core import jit, parallel, randomness
 from pacrl_core.continuous import arrays
 from pacrl_core.continuous.agent import Agent
 from pacrl_core.continuous.optimum import UNWANTED, Optimum, known_optimum
@@ -135,10 +135,11 @@ def play_seeds(
     count = len(MEASURES) + (len(REGRETS) if optimum.q_function else 0)
     measures = np.empty((len(seeds), count, -(-episodes // record_every)))
     log = new_log(setting.shape, 1, measures, min(record_every, episodes), episodes)
+    rng = randomness.Generator(0)
     for row, seed in enumerate(seeds):
         if player.memory is not memory:  # it has grown, and stays so
             memory, tables = player.memory, list(arrays.contents(player.memory))
         for used, blank in zip(tables, fresh, strict=True):
             used[: len(blank)] = blank
-        player.play(log, row, parallel.generator(seed))
+        player.play(log, row, rng.restart(seed))
     return measures

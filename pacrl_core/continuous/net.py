@@ -11,6 +11,7 @@ from pacrl_core.checks import Number, require_memory
 from pacrl_core.continuous.agent import Setting
 from pacrl_core.continuous.arrays import Fields, index
 from pacrl_core.continuous.table import Table, bytes_per_ball, frame, new_table
+from pacrl_core.randomness import uniform
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +48,7 @@ class Net(NamedTuple):
         while balls[other].q == balls[ball].q:
             tied, other = tied + 1, balls[other].next
         if tied > 1:
-            for _ in range(int(rng.random() * tied)):
+            for _ in range(int(uniform(rng) * tied)):
                 ball = balls[ball].next
         table.tally[0].work += tied
         for axis in range(len(action)):

@@ -22,6 +22,7 @@ from pacrl_core.checks import Name, Number, Unit, require_memory
 from pacrl_core.continuous.agent import Horizon, Lipschitz
 from pacrl_core.continuous.optimum import Axis, Optimum, Q, new_axis
 from pacrl_core.continuous.problem import BaseProblem, Start, WideRange
+from pacrl_core.randomness import uniform
 
 _SURVEYS = ("laplace", "quadratic", "noise", "sparse")
 _PAYOUTS = ("mean", "bernoulli", "strike")
@@ -135,9 +136,9 @@ class Surveying(NamedTuple):
             )
         found = _survey(row, x, a)
         if row[_PAYOUT] == _STRIKE:
-            found = 1.0 * (rng.random() < found)
+            found = 1.0 * (uniform(rng) < found)
         reward = _mean_reward(row, found, abs(x - a))
-        return 1.0 * (rng.random() < reward) if row[_PAYOUT] == _BERNOULLI else reward
+        return 1.0 * (uniform(rng) < reward) if row[_PAYOUT] == _BERNOULLI else reward
 
 
 @jit.inline

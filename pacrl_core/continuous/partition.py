@@ -16,6 +16,7 @@ from pacrl_core.checks import Positive, require_memory
 from pacrl_core.continuous.agent import Setting
 from pacrl_core.continuous.arrays import Fields, index, with_room
 from pacrl_core.continuous.table import Table, bytes_per_ball, frame, new_table
+from pacrl_core.randomness import uniform
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,7 +82,7 @@ class Partition(NamedTuple):
         ball = table.nodes[cell].best
         side = SIDES[table.balls[ball].level]
         for axis in range(len(action)):
-            offset = 0.5 + self.spread * (rng.random() - 0.5)
+            offset = 0.5 + self.spread * (uniform(rng) - 0.5)
             action[axis] = table.corners[ball, index(table.state_dim + axis)] + side * offset
         return ball
 

@@ -16,6 +16,7 @@ from pydantic import AfterValidator, Field
 from pacrl_core import jit
 from pacrl_core.checks import Name, Number, Spec
 from pacrl_core.continuous.agent import Lipschitz, Setting
+from pacrl_core.randomness import uniform
 
 if TYPE_CHECKING:
     from pacrl_core.continuous.optimum import Optimum
@@ -49,7 +50,7 @@ class World(NamedTuple):
 
     def reset(self, state: np.ndarray, rng: np.random.Generator) -> None:
         for axis in range(len(state)):
-            state[axis] = self.start[axis] if len(self.start) else rng.random()
+            state[axis] = self.start[axis] if len(self.start) else uniform(rng)
 
 
 class BaseProblem(Spec):

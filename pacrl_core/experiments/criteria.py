@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pacrl_core import cache, intervals, parallel, tabular
+from pacrl_core import cache, intervals, randomness, tabular
 from pacrl_core.checks import Count, OpenUnit, Positive, Unit, checked, seed_list
 from pacrl_core.experiments import bandit
 from pacrl_core.experiments.exploration import predictions, runs
@@ -101,7 +101,7 @@ def bayes_regret(
 
 def _regrets_over_prior(learner: Learner, pulls: int, bandits: int) -> list[float]:
     regrets, repeats = [], 10
-    for number, chances in enumerate(parallel.generator(0).random((bandits, 2))):
+    for number, chances in enumerate(randomness.Generator(0).random((bandits, 2))):
         seeds = range(1 + repeats * number, 1 + repeats * (number + 1))
         result: Any = tabular.run(bandit.as_mdp(tuple(chances)), learner, pulls, seeds, workers=1)
         regrets.append(result.regret.mean())

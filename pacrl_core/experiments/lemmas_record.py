@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pacrl_core import jit, parallel
+from pacrl_core import jit, randomness
 from pacrl_core.continuous import Agent, Ambulance, AnalysedAdaMB, Oil, solve
 from pacrl_core.continuous.agent import Setting
 from pacrl_core.continuous.agents.analysed import Analysed, plays_to_split
@@ -111,7 +111,7 @@ class Model(NamedTuple):
 @functools.lru_cache(maxsize=8)
 def true_model(problem: Oil | Ambulance) -> Model:
     quiet = problem.replace(rewards="mean") if problem.rewards == "bernoulli" else problem
-    world, rng, size = quiet.world(), parallel.generator(0), len(MODEL_GRID)
+    world, rng, size = quiet.world(), randomness.Generator(0), len(MODEL_GRID)
     shape = problem.horizon, size, size
     model = Model(np.empty(shape), np.empty((*shape, _QUANTILES)))
     rewards, arrivals = np.empty((size, _DRAWS)), np.empty((size, _DRAWS, 1))

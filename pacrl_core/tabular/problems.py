@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from pacrl_core import parallel
+from pacrl_core import randomness
 from pacrl_core.checks import Count, Discount, Index, checked, require_memory
 from pacrl_core.tabular.mdp import MDP
 
@@ -69,7 +69,7 @@ def combination_lock(
     In the last state the secret action stays, and pays 1. `seed` draws the combination.
     """
     state, action = _pairs(n_states, n_actions, 1)
-    right = action == parallel.generator(seed).integers(n_actions, size=n_states)[state]
+    right = action == randomness.Generator(seed).integers(n_actions, size=n_states)[state]
     successor = right * np.minimum(state + 1, n_states - 1)
     rows = np.c_[state, action, np.ones(len(state)), successor, right & (state == n_states - 1)]
     return MDP.from_outcomes((n_states, n_actions), rows, gamma)
@@ -91,7 +91,7 @@ def random_mdp(
     if successors > n_states:
         raise ValueError(f"successors={successors}: it may be at most n_states={n_states}")
     state, action = _pairs(n_states, n_actions, successors)
-    rng, n_pairs = parallel.generator(seed), n_states * n_actions
+    rng, n_pairs = randomness.Generator(seed), n_states * n_actions
     reached = [rng.choice(n_states, successors, replace=False) for _ in range(n_pairs)]
     chance = rng.dirichlet(np.ones(successors), n_pairs)
     reward = rng.random(n_pairs).repeat(successors)
@@ -115,7 +115,7 @@ def lower_bound_mdp(
     """
     require_memory(400 * n_bandits * n_actions, "this MDP")
     paying, barren = n_bandits, n_bandits + 1
-    hidden = parallel.generator(seed).integers(1, n_actions, size=n_bandits)
+    hidden = randomness.Generator(seed).integers(1, n_actions, size=n_bandits)
     rows: list[tuple] = []
     for s, a in np.ndindex(n_bandits, n_actions):
         chance = 0.5 + advantage * {0: 0.5, hidden[s]: 1}.get(a, 0)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pacrl_core import jit, parallel
+from pacrl_core import jit, parallel, randomness
 from pacrl_core.checks import Count, Index, checked, require_memory, seed_list
 from pacrl_core.tabular.learners.base import Learner
 from pacrl_core.tabular.mdp import MDP
@@ -112,14 +112,11 @@ def _run_seeds(
     advance, blank = jit.specialised(_advance, memory), block.copy()
     counter = learner.dont_know(memory)
     counter = np.zeros(1, int) if counter is None else counter
-    totals = np.empty((len(seeds), len(times), 4))
+    totals, rng = np.empty((len(seeds), len(times), 4)), randomness.Generator(0)
     for seed, seed_totals in zip(seeds, totals, strict=True):
         block[:] = blank
-        rng, log, place = (
-            parallel.generator(seed),
-            _Log(times, losses, counter, seed_totals),
-            _Place(),
-        )
+        rng.restart(seed)
+        log, place = _Log(times, losses, counter, seed_totals), _Place()
         while place.record < len(times):
             parallel.checkpoint()
             place = advance(world, memory, rng, log, place)
@@ -176,7 +173,7 @@ def trace(mdp: MDP, learner: Learner, steps: Count, seed: Index = 0) -> Trace:
     """The run that `run` makes from this seed, with the learner's mind at every step."""
     require_memory((steps + 1) * (32 * mdp.rewards.size + 400), "this trace")
     world, (memory, _) = world_of(mdp, learner), packed(learner.memory(mdp))
-    advance, rng, place = jit.specialised(_advance, memory), parallel.generator(seed), _Place()
+    advance, rng, place = jit.specialised(_advance, memory), randomness.Generator(seed), _Place()
     log = _Log(np.zeros(1, int), np.zeros(mdp.rewards.size), np.zeros(1, int), np.zeros((1, 4)))
     outcomes, minds = [], []
     for step in range(steps + 1):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pacrl_core import jit
+from pacrl_core.randomness import uniform
 from pacrl_core.tabular.learners.base import NEVER, Learner
 from pacrl_core.tabular.markov import signed
 from pacrl_core.tabular.mdp import MDP, Outcomes
@@ -29,9 +30,9 @@ class Sampler(NamedTuple):
     guide: np.ndarray  # by row, and by equal part of [0, 1)
 
     def draw(self, row: int, rng: Any) -> int:
-        uniform = rng.random()
-        entry = self.guide[np.uint32(row), np.uint32(uniform * self.guide.shape[1])]
-        while self.cumulative[entry] <= uniform:
+        level = uniform(rng)
+        entry = self.guide[np.uint32(row), np.uint32(level * self.guide.shape[1])]
+        while self.cumulative[entry] <= level:
             entry = np.uint32(entry + 1)
         return signed(entry)
 

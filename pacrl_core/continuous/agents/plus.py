@@ -19,6 +19,7 @@ from pacrl_core.continuous.agent import Agent, Setting
 from pacrl_core.continuous.agents.plus_model import Ingredients, new_model
 from pacrl_core.continuous.agents.plus_planning import Planner, new_planner
 from pacrl_core.continuous.arrays import index, records
+from pacrl_core.randomness import uniform
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,9 +44,9 @@ class Plus(NamedTuple):
         model, ball = self.planner.model, self.foreseen[0].ball
         episodes = model.scales[0].episodes
         late = episodes + _ONSET
-        if rng.random() * late * math.sqrt(late) < model.ingredients.wander * episodes:
+        if uniform(rng) * late * math.sqrt(late) < model.ingredients.wander * episodes:
             for axis in range(len(action)):
-                action[axis] = rng.random()
+                action[axis] = uniform(rng)
             return index(self.find(step, state, action))
         known = (ball != 0) & (self.foreseen[0].step == step)
         for axis in range(len(state)):
@@ -57,7 +58,7 @@ class Plus(NamedTuple):
         least = model.ingredients.least_side / math.sqrt(math.sqrt(episodes))
         for axis in range(len(action)):
             # Student's t with two degrees of freedom: its tails reach the leaves round about.
-            draw = 2 * rng.random() - 1
+            draw = 2 * uniform(rng) - 1
             t = draw * math.sqrt(2 / max(1 - draw * draw, 1e-16))
             corner = model.grid.table.corners[ball, len(state) + axis]
             aim = corner + side * (model.quadratics.u[len(state) + axis + 1] + 1) / 2

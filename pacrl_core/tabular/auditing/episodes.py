@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pacrl_core import jit, parallel
+from pacrl_core import jit, parallel, randomness
 from pacrl_core.tabular import markov
 from pacrl_core.tabular.auditing.walk import DEFAULT_WORK, STRETCH_WORK, Stretch
 from pacrl_core.tabular.learners.base import NEVER, Learner
@@ -25,7 +25,7 @@ class EpisodicWalk:
     def __init__(
         self, mdp: MDP, learner: Learner, epsilon: float, seed: int, max_steps: int | None
     ) -> None:
-        self.mdp, self.learner, self.rng = mdp, learner, parallel.generator(seed)
+        self.mdp, self.learner, self.rng = mdp, learner, randomness.Generator(seed)
         self.world, self.memory = world_of(mdp, learner), learner.memory(mdp)
         horizon = self.world.episode_length
         self.v = np.zeros(mdp.n_states)

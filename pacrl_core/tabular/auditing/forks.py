@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pacrl_core import jit, parallel
+from pacrl_core.randomness import uniform
 from pacrl_core.tabular.auditing.certify import Truth
 from pacrl_core.tabular.stepping import SLICE_WORK, STEP_WORK, World
 
@@ -40,7 +41,7 @@ class Sample(NamedTuple):
         self.offered[0] += 1
         slot = self.offered[0] - 1
         if slot >= len(self.step):
-            slot = int(rng.random() * self.offered[0])
+            slot = int(uniform(rng) * self.offered[0])
         if slot < len(self.step):
             self.step[slot], self.state[slot] = step, state
             self.low[slot], self.high[slot] = low, high

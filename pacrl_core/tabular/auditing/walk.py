@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pacrl_core import jit, parallel
+from pacrl_core import jit, parallel, randomness
 from pacrl_core.tabular import markov
 from pacrl_core.tabular.auditing import skipping
 from pacrl_core.tabular.auditing.certify import FrozenPolicy, Truth
@@ -58,7 +58,7 @@ class Walk:
         # The undecided steps at which the frozen policy is good, and those at which it is bad.
         self.samples = new_sample(block, effort), new_sample(block, effort)
         # Sampling and forking have their own randomness, so the run is the one that `run` makes.
-        self.rng = parallel.generator(seed)
+        self.rng = randomness.Generator(seed)
         self.lottery = np.random.default_rng([seed, 1])
         self.promises = not learner.randomised and learner.patience(self.memory) is not None
         self.skips = skip and self.promises and hasattr(self.memory, "absorb")

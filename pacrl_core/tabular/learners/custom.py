@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from pydantic import BeforeValidator
 
-from pacrl_core import jit, parallel
+from pacrl_core import jit, randomness
 from pacrl_core.tabular.learners.base import NEVER, Learner
 from pacrl_core.tabular.markov import signed
 from pacrl_core.tabular.mdp import MDP
@@ -71,7 +71,7 @@ class CustomLearner(Learner):
         kind, whole, real = numba.typeof(own), numba.int64, numba.float64
         arguments = {
             "greedy": (kind, whole),
-            "act": (kind, whole, numba.typeof(parallel.generator(0))),
+            "act": (kind, whole, numba.typeof(randomness.Generator(0))),
             "learn": (kind, whole, whole, real, whole),
             "visits_left": (kind, whole, whole),
         }

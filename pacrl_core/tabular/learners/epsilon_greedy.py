@@ -6,6 +6,7 @@ import numpy as np
 
 from pacrl_core import jit
 from pacrl_core.checks import Unit
+from pacrl_core.randomness import uniform
 from pacrl_core.tabular.learners.base import Learner, starting_value
 from pacrl_core.tabular.mdp import MDP
 
@@ -23,13 +24,13 @@ class EpsilonGreedyMemory(NamedTuple):
 
     def act(self, state: int, rng: Any) -> int:
         q, action = self.q[state], self.policy[state]
-        if rng.random() < self.exploration:
-            return int(rng.random() * len(q))
+        if uniform(rng) < self.exploration:
+            return int(uniform(rng) * len(q))
         tied = 1
         for other in range(action + 1, len(q)):
             if q[other] == q[action]:
                 tied += 1
-                if rng.random() * tied < 1:
+                if uniform(rng) * tied < 1:
                     action = other
         return action
 
