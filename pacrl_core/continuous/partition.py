@@ -14,7 +14,7 @@ from pydantic import BeforeValidator, Field
 from pacrl_core import jit
 from pacrl_core.checks import Positive, require_memory
 from pacrl_core.continuous.agent import Setting
-from pacrl_core.continuous.arrays import Fields, index, with_room
+from pacrl_core.continuous.arrays import Fields, index, records, with_room
 from pacrl_core.continuous.table import Table, bytes_per_ball, frame, new_table
 from pacrl_core.randomness import uniform
 
@@ -26,6 +26,7 @@ DEEPEST = 40
 
 SIDES = 0.5 ** np.arange(DEEPEST + 1)
 _SCALE = float(2**DEEPEST)
+_SHORTCUT_BITS = 6
 
 
 def tabulated(rule: Callable[[int], float] | Any) -> Any:
@@ -48,16 +49,23 @@ AUTHORS_SPLIT: Sequence[float] = tabulated(lambda level: 4**level)
 @jit.methods
 class Partition(NamedTuple):
     table: Table
+    shortcuts: np.ndarray  # by step and box of an even grid: the deepest node known to hold it
     thresholds: np.ndarray  # the split rule
     spread: float  # the share of a leaf's width, round its centre, that actions are drawn from
     numbers_per_leaf: int
 
     def cell(self, step: int, state: np.ndarray) -> int:
         """The state cell that holds a state."""
-        nodes, node, level = self.table.nodes, index(step + 1), 0
+        bits, box = _SHORTCUT_BITS // len(state), 0
+        for axis in range(len(state)):
+            box = (box << bits) + (_position(state[axis]) >> (DEEPEST - bits))
+        shortcut = self.shortcuts[index(step), index(box)]
+        nodes, node, level = self.table.nodes, shortcut.node, int(shortcut.level)
         while nodes[node].children:
             level += 1
             node = index(nodes[node].children + half(state, level))
+            if level <= bits:
+                shortcut.node, shortcut.level = node, level
         self.table.tally[0].work += level + 1
         return node
 
@@ -175,12 +183,17 @@ class Partition(NamedTuple):
 
 
 @jit.inline
+def _position(coordinate: float) -> int:
+    """Which of the deepest boxes on its axis holds a coordinate."""
+    return min(int(coordinate * _SCALE), (1 << DEEPEST) - 1)
+
+
+@jit.inline
 def half(point: np.ndarray, level: int) -> int:
     """Which of its parent's 2^len(point) parts holds a point, at a level."""
     part = 0
     for axis in range(len(point)):
-        position = min(int(point[axis] * _SCALE), (1 << DEEPEST) - 1)
-        part = 2 * part + ((position >> (DEEPEST - level)) & 1)
+        part = 2 * part + ((_position(point[axis]) >> (DEEPEST - level)) & 1)
     return part
 
 
@@ -210,7 +223,9 @@ def new_partition(
     table.tally[0] = (horizon, horizon * (numbers_per_leaf + 1), 0, horizon + 1, horizon + 1)
     thresholds = np.full(DEEPEST + 1, np.inf)
     thresholds[: len(split)] = split
-    return Partition(table, thresholds, spread, numbers_per_leaf)
+    shortcuts = records((horizon, 2**_SHORTCUT_BITS), [("node", "u4"), ("level", "u4")])
+    shortcuts["node"] = roots[:, None]
+    return Partition(table, shortcuts, thresholds, spread, numbers_per_leaf)
 
 
 def most_leaves(plays_to_split: Sequence[float] | np.ndarray, dimension: int, plays: int) -> int:

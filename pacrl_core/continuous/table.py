@@ -87,37 +87,38 @@ class Table(NamedTuple):
 
     def refresh(self, top: int, with_values: bool) -> None:
         """Bring the best ball, and V if asked, up to date in and under a node."""
-        node = self.refresh_one(top, top, with_values)
+        node = index(top)
         while node:
             node = self.refresh_one(node, top, with_values)
 
     def refresh_one(self, node: int, top: int, with_values: bool) -> int:
         """Refresh one node of a walk down from `top`, and return the next, or 0 at the end."""
         nodes, here = self.nodes, self.nodes[node]
-        inherited = nodes[here.parent].best
-        here.best = here.first if self.precedes(here.first, inherited) else inherited
+        own, inherited = here.first, nodes[here.parent].best
+        q = max(self.balls[own].q, self.balls[inherited].q)
+        here.best = own if self.precedes(own, inherited) else inherited
         self.tally[0].work += 1
         if here.children:
             return here.children
         if with_values:
-            here.value = min(here.value, self.balls[here.best].q)
+            here.value = min(here.value, q)
         while node != top:
             parent = nodes[node].parent
             if node + 1 < nodes[parent].children + self.fan:
-                return node + 1
+                return index(node + 1)
             node = parent
             if with_values:
                 self.average(node)
         while with_values and nodes[node].parent:
             node = nodes[node].parent
             self.average(node)
-        return 0
+        return index(0)
 
     def average(self, node: int) -> None:
         first, total = self.nodes[node].children, 0.0
         for child in range(self.fan):
             total += self.nodes[index(first + child)].value
-        self.nodes[node].value = total / self.fan
+        self.nodes[node].value = total * (1 / self.fan)  # the division is then done just once
         self.tally[0].work += self.fan
 
 

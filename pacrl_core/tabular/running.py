@@ -10,6 +10,7 @@ import numpy as np
 from pacrl_core import jit, parallel, randomness
 from pacrl_core.checks import Count, Index, checked, require_memory, seed_list
 from pacrl_core.tabular.learners.base import Learner
+from pacrl_core.tabular.markov import signed
 from pacrl_core.tabular.mdp import MDP
 from pacrl_core.tabular.solving import solve
 from pacrl_core.tabular.stepping import SLICE_WORK, STEP_WORK, World, packed, world_of
@@ -126,6 +127,7 @@ def _run_seeds(
 def _advance(world: World, memory: Any, rng: Any, log: _Log, place: _Place) -> _Place:
     """The run loop. It returns after the last record, or after one slice of work."""
     step, state, outcome, record, reward, regret, work = place
+    state = signed(np.uint32(state))  # so that the compiler knows it is never negative
     pause = step * STEP_WORK + work + SLICE_WORK
     episode_left = -step % world.episode_length
     while record < len(log.times) and step * STEP_WORK + work < pause:

@@ -27,11 +27,12 @@ class Sampler(NamedTuple):
     """
 
     cumulative: np.ndarray
-    guide: np.ndarray  # by row, and by equal part of [0, 1)
+    guide: np.ndarray  # for each row in turn, by equal part of [0, 1)
+    bits: int  # there are 2^bits parts
 
     def draw(self, row: int, rng: Any) -> int:
         level = uniform(rng)
-        entry = self.guide[np.uint32(row), np.uint32(level * self.guide.shape[1])]
+        entry = self.guide[np.uint64((row << self.bits) + int(level * (1 << self.bits)))]
         while self.cumulative[entry] <= level:
             entry = np.uint32(entry + 1)
         return signed(entry)
@@ -41,11 +42,12 @@ def _sampler(first: np.ndarray, cumulative: np.ndarray) -> Sampler:
     rows, cumulative = len(first) - 1, cumulative.copy()
     cumulative[first[1:] - 1] = 1  # whatever the rounding
     # As fine as the processor's cache allows, and a power of 2, which keeps the products exact.
-    parts = 1 << (max(2 * len(cumulative), 4096) // rows).bit_length() - 1
+    bits = (max(2 * len(cumulative), 4096) // rows).bit_length() - 1
+    parts = 1 << bits
     passed = np.ceil(cumulative.clip(0, 1) * parts).astype(int)
     passed += np.repeat(np.arange(rows) * parts, np.diff(first))
     guide = np.bincount(passed).cumsum()[:-1]
-    return Sampler(cumulative, guide.astype(np.uint32).reshape(rows, parts))
+    return Sampler(cumulative, guide.astype(np.uint32), bits)
 
 
 @jit.methods

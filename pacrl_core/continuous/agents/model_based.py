@@ -19,7 +19,7 @@ import numpy as np
 from pacrl_core import jit
 from pacrl_core.checks import Name
 from pacrl_core.continuous.agent import Agent, Setting
-from pacrl_core.continuous.arrays import Fields, records
+from pacrl_core.continuous.arrays import Fields, index, records
 from pacrl_core.continuous.bonus import Bonus, BonusRule, new_bonus
 from pacrl_core.continuous.net import Net, Width, new_net
 from pacrl_core.continuous.partition import AUTHORS_SPLIT, Partition, SplitRule, new_partition
@@ -32,6 +32,7 @@ Update = Annotated[Literal["one-step", "full"], Name]
 
 _MODEL: Fields = [
     ("rewards", "f8"),  # their sum
+    ("bonus", "f8"),
     ("due", "i8"),  # the first sweep that sees its newest sample
     ("swept", "i8"),  # the sweep of its last backup
     *ROW,
@@ -84,10 +85,11 @@ class ModelBased(NamedTuple):
         reward: float,
         next_state: np.ndarray,
     ) -> None:
-        grid, table, clock = self.grid, self.grid.table, self.steps[step]
+        grid, table, clock = self.grid, self.grid.table, self.steps[index(step)]
         played = table.balls[ball]
         played.visits += 1
         played.rewards += reward
+        played.bonus = self.bonus.at(played.visits, played.level)
         if step + 1 < table.horizon:
             table.tally[0].stored += self.transitions.add(
                 played, grid.cell(step + 1, next_state), 1.0
@@ -100,7 +102,10 @@ class ModelBased(NamedTuple):
             clock.played = step + 1 if clock.played else played.node
         room = played.room
         played.room = 0  # any children share its row
-        if not grid.split_if_due(ball):
+        if grid.split_if_due(ball):
+            for child in range(played.children, table.tally[0].balls):
+                table.balls[child].bonus = self.bonus.at(played.visits, played.level + 1)
+        else:
             played.room = room
         if (played.children != 0) | (played.q != before):
             table.refresh(played.node, self.schedule == _PLAYED_BALL)
@@ -108,7 +113,7 @@ class ModelBased(NamedTuple):
     def back_up(self, ball: int) -> None:
         table, model = self.grid.table, self.grid.table.balls[ball]
         total = model.rewards + self.transitions.total(model, table.nodes)
-        q = total / model.visits + self.bonus.at(model.visits, model.level)
+        q = total / model.visits + model.bonus
         table.set_q(ball, min(q, model.q if self.monotone else float(table.horizon)))
         table.tally[0].work += 1 + model.length
 
@@ -119,16 +124,13 @@ class ModelBased(NamedTuple):
                 self.back_up(ball)
             ball += 1
 
-    def catch_up(self, step: int, ball: int) -> bool:
-        """Give a ball the backups that the sweeps so far have spared it. Say if there were any."""
-        model, sweep = self.grid.table.balls[ball], self.steps[step].sweep
-        behind = (0 < model.due <= sweep) & (
-            model.swept < max(model.due, self.steps[step + 1].moved)
-        )
-        if behind:
+    def catch_up(self, step: int, ball: int) -> None:
+        """Give a ball the backups that the sweeps so far have spared it."""
+        model, sweep = self.grid.table.balls[ball], self.steps[index(step)].sweep
+        newest = max(model.due, self.steps[index(step + 1)].moved)
+        if (0 < model.due <= sweep) & (model.swept < newest):
             model.swept = sweep
             self.back_up(ball)
-        return behind
 
     def catch_up_ties(self, step: int, cell: int) -> None:
         """A net draws among the balls that tie with its best, so those must be up to date too."""
@@ -140,15 +142,17 @@ class ModelBased(NamedTuple):
             ball = following
 
     def sweep(self, step: int) -> None:
-        table, clock = self.grid.table, self.steps[step]
-        nodes, root = table.nodes, step + 1
+        table, clock = self.grid.table, self.steps[index(step)]
+        nodes, root = table.nodes, index(step + 1)
         clock.sweep += 1
-        top = root if self.steps[step + 1].moved == clock.sweep else clock.played
-        node, before, clock.played = top, nodes[root].value, 0
+        top = root if self.steps[index(step + 1)].moved == clock.sweep else clock.played
+        node, before, clock.played = index(top), nodes[root].value, 0
         while node:
             here, inherited = nodes[node], nodes[nodes[node].parent].best
-            while table.precedes(here.first, inherited) and self.catch_up(step, here.first):
-                pass
+            current = index(0)
+            while here.first != current and table.precedes(here.first, inherited):
+                current = here.first
+                self.catch_up(step, current)
             node = table.refresh_one(node, top, True)
         if nodes[root].value != before:
             clock.moved = clock.sweep
