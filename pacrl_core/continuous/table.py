@@ -95,8 +95,9 @@ class Table(NamedTuple):
         """Refresh one node of a walk down from `top`, and return the next, or 0 at the end."""
         nodes, here = self.nodes, self.nodes[node]
         own, inherited = here.first, nodes[here.parent].best
-        q = max(self.balls[own].q, self.balls[inherited].q)
-        here.best = own if self.precedes(own, inherited) else inherited
+        here.best, q = own, self.balls[own].q
+        if inherited and self.precedes(inherited, own):
+            here.best, q = inherited, self.balls[inherited].q
         self.tally[0].work += 1
         if here.children:
             return here.children
