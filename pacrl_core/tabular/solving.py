@@ -57,7 +57,7 @@ def optimum(mdp: MDP, rewards: np.ndarray, tolerance: float = 0.0) -> Solution:
     rewards = rewards.view()
     rewards.flags.writeable = False  # one compiled version then serves every caller
     v, new, q = np.zeros(mdp.n_states), np.empty(mdp.n_states), np.empty(mdp.shape)
-    policy, stalls = np.zeros(mdp.n_states, int), 0
+    policy, stalls, gap = np.zeros(mdp.n_states, int), 0, 0.0
     while True:
         parallel.checkpoint()
         low, high, size = _improve(mdp.outcomes, rewards, gamma, v, new, q, policy, False)
@@ -72,7 +72,10 @@ def optimum(mdp: MDP, rewards: np.ndarray, tolerance: float = 0.0) -> Solution:
         for turn in range(40 * slow):
             _improve(mdp.outcomes, rewards, gamma, new, new, q, policy, turn % 2 == 0)
         v, new = new, v
-        rough = 0 if slow else (high - low) / 30  # a policy that will change needs no more
+        # A policy that will change needs only a rough value. The faster the gap falls, the less
+        # will change (Eisenstat and Walker's rule for Newton's method).
+        fall, gap = (high - low) / (gap or high - low), high - low
+        rough = 0 if slow else gap * min(fall**2, 0.1)
         evaluate(markov.chain_of(mdp, policy, rewards), v, max(goal / 2, rough))
     shift = gamma / (1 - gamma) * min(max(low, 0.0), high)
     break_ties(q, new, 4 * rounding, policy)
