@@ -13,6 +13,7 @@ from pacrl_core.user_code import UserFunction
 
 _SIGNATURE = types.float64(types.int64, types.int64)
 _call = jit.caller(_SIGNATURE)
+_compiled: dict[int, tuple[UserFunction, Any]] = {}  # by address, which would otherwise dangle
 
 LARGEST = 1e100
 """No bonus may pass this, so that sums of them stay finite."""
@@ -22,7 +23,7 @@ def _rule(value: Any, as_number: Any) -> Any:
     if not (callable(value) or isinstance(value, UserFunction)):
         return as_number(value)
     function = UserFunction.of(value)
-    _compiled(function)
+    _address(function)
     return function
 
 
@@ -35,6 +36,10 @@ class Bonus(NamedTuple):
     scale: float
     function: int  # its address, or 0
 
+    def __reduce__(self) -> tuple:
+        # An address means nothing in another process.
+        return new_bonus, (_compiled[self.function][0] if self.function else self.scale,)
+
     def at(self, visits: int, level: int) -> float:
         if not self.function:
             return self.scale / math.sqrt(visits)
@@ -45,11 +50,12 @@ class Bonus(NamedTuple):
 
 
 def new_bonus(rule: float | UserFunction) -> Bonus:
-    return Bonus(0.0, _compiled(rule)[1]) if isinstance(rule, UserFunction) else Bonus(rule, 0)
+    return Bonus(0.0, _address(rule)) if isinstance(rule, UserFunction) else Bonus(rule, 0)
 
 
 @functools.cache
-def _compiled(function: UserFunction) -> tuple[Any, int]:
-    # The compiled function is kept beside its address, which would otherwise dangle.
+def _address(function: UserFunction) -> int:
     with function.compiling("a function of (visits, level) that returns a number"):
-        return function.jitted, jit.address(function.jitted, _SIGNATURE)
+        address = jit.address(function.jitted, _SIGNATURE)
+    _compiled[address] = function, function.jitted
+    return address

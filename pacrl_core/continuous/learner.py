@@ -1,6 +1,7 @@
 """An agent driven step by step, through the kernels that `run` uses."""
 
 import reprlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,20 +24,19 @@ class Learner:
     def __init__(self, agent: Agent, setting: Setting, seed: int) -> None:
         self.agent, self.setting = agent, setting
         self.memory = agent.memory(setting)
-        self.rng = randomness.Generator(seed)
-        self._bind()
+        self._rng = randomness.Generator(seed)
+        self._kernels: dict[Callable[..., bool], Callable[..., bool]] = {}
 
     def __repr__(self) -> str:
         return f"Learner({self.agent.name}, {self.cells} cells)"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return vars(self) | {"_kernels": {}}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if hasattr(self.memory, "bonus"):  # an address means nothing in another process
-            self.memory = self.memory._replace(bonus=self.agent.memory(self.setting).bonus)
-        self._bind()
+    @property
+    def rng(self) -> np.random.Generator:
+        """Its source of randomness."""
+        return self._rng
 
     @property
     def cells(self) -> int:
@@ -45,29 +45,27 @@ class Learner:
 
     def begin_episode(self) -> None:
         """Call before each episode: the full updates plan here."""
-        self._begin(self.memory)
+        self._call(_begin)
 
     def act(self, step: int, state: ArrayLike) -> Any:
         """The action to take at a step, counted from 0: a float in one dimension, else an array."""
         step, state = self._step(step), _point("state", state, self.setting.state_dim)
         action = np.empty(self.setting.action_dim)
-        while not self._act(self.memory, step, state, action, self.rng):
-            self.memory = self.memory.grown()
+        self._call(_act, step, state, action, self._rng)
         return action.item() if len(action) == 1 else action
 
     def observe(
         self, step: int, state: ArrayLike, action: ArrayLike, reward: float, next_state: ArrayLike
     ) -> None:
         """Learn from one transition, whoever chose its action."""
-        transition = (
+        self._call(
+            _observe,
             self._step(step),
             _point("state", state, self.setting.state_dim),
             _point("action", action, self.setting.action_dim),
             check("reward", reward, Unit),
             _point("next_state", next_state, self.setting.state_dim),
         )
-        while not self._observe(self.memory, *transition):
-            self.memory = self.memory.grown()
 
     @checked
     def play(self, problem: BaseProblem, episodes: Count = 1, learn: bool = True) -> "pd.DataFrame":
@@ -105,10 +103,12 @@ class Learner:
         """
         return self.memory.leaves().reset_index(drop=True)
 
-    def _bind(self) -> None:
-        self._begin = jit.specialised(_begin, self.memory)
-        self._act = jit.specialised(_act, self.memory)
-        self._observe = jit.specialised(_observe, self.memory)
+    def _call(self, function: Callable[..., bool], *arguments: Any) -> None:
+        """Run a kernel, which returns false if the memory must grow first."""
+        if function not in self._kernels:
+            self._kernels[function] = jit.entry(function, self.memory, *arguments)
+        while not self._kernels[function](self.memory, *arguments):
+            self.memory = self.memory.grown()
 
     def _step(self, step: int) -> int:
         step = check("step", step, Index)
@@ -136,8 +136,9 @@ def _point(name: str, given: ArrayLike, dimension: int) -> np.ndarray:
     raise ValueError(f"{name}={reprlib.repr(given)}: it must be {wanted} in [0, 1]")
 
 
-def _begin(memory: Any) -> None:
+def _begin(memory: Any) -> bool:
     memory.begin_episode()
+    return True
 
 
 def _act(

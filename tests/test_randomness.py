@@ -1,0 +1,48 @@
+"""Kernels draw exactly the numbers that numpy does."""
+
+import copy
+import pickle
+
+import numba
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pacrl_core.randomness import Generator, uniform
+
+
+@numba.njit
+def mixed_draws(rng):
+    return [(uniform(rng), rng.standard_normal(), rng.random()) for _ in range(200)]
+
+
+def by_numpy(rng):
+    return [(rng.random(), rng.standard_normal(), rng.random()) for _ in range(200)]
+
+
+@given(st.integers(0, 2**62))
+def test_a_kernel_draws_what_numpy_draws(seed):
+    ours, numpys = Generator(seed), np.random.Generator(np.random.SFC64(seed))
+    assert mixed_draws(ours) == by_numpy(numpys)
+    assert ours.random() == numpys.random()
+
+
+def test_a_generator_of_another_kind_keeps_its_own_stream():
+    assert mixed_draws(np.random.default_rng(1)) == by_numpy(np.random.default_rng(1))
+
+
+def test_a_restart_forgets_even_half_used_bits():
+    used = Generator(1)
+    used.integers(5, dtype=np.uint32)
+    drawn = used.restart(2).integers(2**32, size=3, dtype=np.uint32)
+    assert drawn.tolist() == Generator(2).integers(2**32, size=3, dtype=np.uint32).tolist()
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda rng: pickle.loads(pickle.dumps(rng))])
+def test_a_copy_goes_on_from_the_same_place(clone):
+    rng = Generator(3)
+    mixed_draws(rng)
+    twin = clone(rng)
+    assert type(twin) is Generator
+    assert mixed_draws(twin) == by_numpy(rng)
