@@ -4,6 +4,7 @@ numba reaches a generator through a function pointer, and the call costs more th
 kernels use `uniform(rng)`, which steps numpy's own state in place and gives numpy's numbers.
 """
 
+import functools
 from typing import Any
 
 import numba
@@ -46,8 +47,13 @@ class Generator(np.random.Generator):
 
     def restart(self, seed: int) -> "Generator":
         """Become `Generator(seed)`. A new one would cost numba as much as 400 steps to bind."""
-        self.bit_generator.state = np.random.SFC64(seed).state
+        self.bit_generator.state = _first_state(seed)
         return self
+
+
+@functools.lru_cache(4096)  # a sweep starts each of its seeds many times
+def _first_state(seed: int) -> Any:
+    return np.random.SFC64(seed).state
 
 
 typeof_impl.register(Generator)(lambda rng, context: rng._numba_type_)

@@ -64,5 +64,5 @@ class Transitions(NamedTuple):
 
 
 def new_transitions() -> Transitions:
-    entries = records(4096, [("weight", "f8"), ("target", "u4")])
+    entries = records(512, [("weight", "f8"), ("target", "u4")])
     return Transitions(entries, records(1, [("used", "i8"), ("longest", "i8")]))
