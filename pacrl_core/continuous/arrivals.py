@@ -103,6 +103,13 @@ def _rows(name: str, given: Any) -> list[np.ndarray]:
         raise ValueError(
             f"{name}={given!r}: give a list of numbers, or a list of them for each step"
         )
+    if hasattr(given, "columns"):
+        if len(given.columns) != 1:
+            raise ValueError(
+                f"{name} is a table of {len(given.columns)} columns, whose steps could be its rows"
+                " or its columns: give one column for all steps, or a list with one item for each"
+            )
+        given = np.ravel(given)
     items = list(np.asarray(given) if hasattr(given, "__array__") else given)
     try:
         rows = [

@@ -1,6 +1,7 @@
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from pacrl_core import continuous
@@ -25,6 +26,8 @@ BAD = [
     (lambda: Arrivals.from_samples([[0.1], []]), "step 1"),
     (lambda: Arrivals.from_samples([0.1, np.nan]), "NaN"),
     (lambda: Arrivals.from_samples("calls.csv"), "list of numbers"),
+    (lambda: Arrivals.from_samples(pd.DataFrame(np.eye(5))), "samples is a table of 5 columns"),
+    (lambda: Arrivals.from_histogram(pd.DataFrame(np.eye(5))), "counts is a table of 5 columns"),
     (lambda: Arrivals.from_histogram([0, 0]), "counts of step 0"),
     (lambda: Arrivals.from_histogram([1, 2], edges=[0, 1]), "3 increasing edges"),
     (lambda: NetQL(width=1e10), "width="),
@@ -82,3 +85,9 @@ def test_input_as_people_type_it():
 def test_specifications_are_immutable():
     with pytest.raises(AttributeError):
         Oil().lam = 3
+
+
+@pytest.mark.parametrize("make", [Arrivals.from_samples, Arrivals.from_histogram])
+def test_a_table_of_one_column_is_one_law_for_all_steps(make):
+    column = [0.1, 0.2, 0.2, 0.7, 0.9]
+    assert make(pd.DataFrame({"calls": column})) == make(pd.Series(column)) == make(column)
