@@ -25,6 +25,14 @@ from pacrl_core.book import notebook
 # once, since one compiles on a single core while the other sweeps.
 CHAINS = (("06", "07", "08", "10"), ("01", "02", "03", "04", "05"))
 
+# Kernels listen on socket files. Over TCP, two that start together can pick the same port.
+_PAPERMILL = """import json, sys, papermill, traitlets.config
+source, output, given, sockets = sys.argv[1:]
+config = traitlets.config.Config(KernelManager={"transport": "ipc", "ip": sockets})
+papermill.execute_notebook(
+    source, output, json.loads(given), kernel_name="python3", config=config,
+    progress_bar=False, request_save_on_cell_execute=False,
+)"""
 _LIST_MODULES = """import json as _json, pathlib as _pathlib, sys as _sys
 _files = [getattr(_module, "__file__", None) for _module in list(_sys.modules.values())]
 _pathlib.Path({!r}).write_text(_json.dumps([_file for _file in _files if _file]))"""
@@ -41,10 +49,16 @@ def execute(
         prepared = nbformat.v4.upgrade(notebook.read(path))
         prepared.cells.append(nbformat.v4.new_code_cell(_LIST_MODULES.format(str(modules))))
         nbformat.write(prepared, source)
-        command = [sys.executable, "-m", "papermill", str(source), str(output), "-k", "python3"]
-        command += ["--no-progress-bar", "--no-request-save-on-cell-execute"]
-        for name, value in ({"figure_dir": str(folder)} | given).items():
-            command += ["-r", name, value]
+        values = json.dumps({"figure_dir": str(folder)} | given)
+        command = [
+            sys.executable,
+            "-c",
+            _PAPERMILL,
+            str(source),
+            str(output),
+            values,
+            f"{scratch}/k",
+        ]
         if not _succeeds(command, path.parent, log, stop or threading.Event()):
             report = re.sub(r"\x1b\[[\d;]*m", "", log.read_text())
             cause = report.rpartition("PapermillExecutionError:")[2].strip("-\n ")

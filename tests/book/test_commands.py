@@ -168,3 +168,8 @@ def test_a_misspelt_name_is_an_error_under_make_and_under_plain_papermill(clone)
 )
 def test_make_refuses_a_setting_that_it_would_ignore(words, cause):
     assert cause in run(sources.PACKAGE.parent, "make", "--dry-run", *words, fails=True)
+
+
+def test_kernels_take_no_port_that_another_could_pick(clone, write_notebook):
+    write_notebook(clone, "02_port", 'assert get_ipython().kernel.parent.transport == "ipc"')
+    run(clone, *BOOK, "run", "02")
