@@ -10,7 +10,7 @@ from scipy import stats
 from pacrl_core import cache, intervals, randomness, tabular
 from pacrl_core.checks import Count, OpenUnit, Positive, Unit, checked, seed_list
 from pacrl_core.experiments import bandit
-from pacrl_core.experiments.exploration import predictions, runs
+from pacrl_core.experiments.exploration import predictions
 from pacrl_core.tabular import MDP, Learner, RMax
 
 Named = dict[str, Learner]
@@ -28,8 +28,10 @@ def reward_and_regret(
     executor: Executor | None = None,
 ) -> pd.DataFrame:
     """Each learner's total `reward` after `early` steps, and its `regret` after `late` steps."""
-    pairs = [(mdp, learner) for learner in learners.values()]
-    short, long = (runs(pairs, steps, seeds, executor=executor) for steps in (early, late))
+    short, long = (
+        tabular.sweep(mdp, [*learners.values()], steps, seeds, executor=executor)
+        for steps in (early, late)
+    )
     rows = [
         intervals.mean(first.total_reward).columns("reward")
         | intervals.mean(second.regret[:, -1]).columns("regret")  # type: ignore[index]
@@ -117,7 +119,7 @@ def misled(
         raise ValueError(f"chances={chances}: one arm must be the worse")
     mdp, rows = bandit.as_mdp(chances), []
     for m in ms:
-        result: Any = runs([(mdp, RMax(m))], 2 * m + 1, seeds, [2 * m], executor)[0]
+        result: Any = tabular.sweep(mdp, [RMax(m)], 2 * m + 1, seeds, [2 * m], executor=executor)[0]
         wrong = np.diff(result.regret)[:, 0] > 1e-9
         wins = np.arange(m + 1)
         # A tie goes to arm 0.

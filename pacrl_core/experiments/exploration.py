@@ -1,6 +1,5 @@
 """How learners explore a finite MDP: how soon, how well, and at what cost in arithmetic."""
 
-from collections.abc import Sequence
 from concurrent.futures import Executor
 from typing import Any
 
@@ -9,19 +8,7 @@ import pandas as pd
 
 from pacrl_core import cache, intervals, parallel, tabular
 from pacrl_core.checks import Count, checked, seed_list
-from pacrl_core.tabular import MDP, Learner, Result, RMax
-
-
-def runs(
-    pairs: Sequence[tuple[MDP, Learner]],
-    steps: int,
-    seeds: Any,
-    record_at: Sequence[int] = (),
-    executor: Executor | None = None,
-) -> list[Result]:
-    """`tabular.run` for each (MDP, learner), through the sweep cache."""
-    jobs = [(*pair, steps, seed_list(seeds), None, list(record_at), 1) for pair in pairs]
-    return cache.sweep(tabular.run, jobs, None, executor)
+from pacrl_core.tabular import MDP, Learner, RMax
 
 
 @checked
@@ -34,7 +21,7 @@ def learning_speed(
     """
     times = np.unique(np.geomspace(min(20, steps), steps, 25).round().astype(int)).tolist()
     frames = []
-    results: list[Any] = runs([(mdp, each) for each in learners], steps, seeds, times, executor)
+    results: list[Any] = tabular.sweep(mdp, learners, steps, seeds, times, executor=executor)
     for result in results:
         loss = np.diff(result.regret, prepend=0) / np.diff(times, prepend=0)
         spent = {"step": times, "operations": result.steps + result.work.mean(axis=0)}
@@ -51,15 +38,16 @@ def total_rewards(
     executor: Executor | None = None,
 ) -> pd.DataFrame:
     """Each learner's total `reward` on each named MDP, and the `optimal` policy's."""
-    entries = [(name, mdp, each) for name, (mdp, learners) in contests.items() for each in learners]
-    results = runs([entry[1:] for entry in entries], steps, seeds, executor=executor)
-    optimal = {name: optimal_total(mdp, steps) for name, (mdp, _) in contests.items()}
-    return pd.DataFrame(
-        {"problem": name, "learner": learner.name}
-        | intervals.mean(result.total_reward).columns("reward")
-        | {"median": np.median(result.total_reward), "optimal": optimal[name]}
-        for (name, _, learner), result in zip(entries, results, strict=True)
-    )
+    rows = []
+    for name, (mdp, learners) in contests.items():
+        optimal = optimal_total(mdp, steps)
+        rows += [
+            {"problem": name, "learner": result.learner.name}
+            | intervals.mean(result.total_reward).columns("reward")
+            | {"median": np.median(result.total_reward), "optimal": optimal}
+            for result in tabular.sweep(mdp, learners, steps, seeds, executor=executor)
+        ]
+    return pd.DataFrame(rows)
 
 
 def optimal_total(mdp: MDP, steps: int) -> float:
@@ -79,8 +67,8 @@ def effect_of_m(
     The run goes on ten times as long. In its last tenth it is `exploring` if it plays an unknown
     pair, and otherwise `wrong` if it plays an action that is not optimal.
     """
-    pairs = [(mdp, RMax(m)) for m in ms]
-    results: list[Any] = runs(pairs, 10 * steps, seeds, [steps, 9 * steps], executor)
+    learners, times = [RMax(m) for m in ms], [steps, 9 * steps]
+    results: list[Any] = tabular.sweep(mdp, learners, 10 * steps, seeds, times, executor=executor)
     rows = []
     for m, result in zip(ms, results, strict=True):
         exploring = result.dont_know[:, 2] > result.dont_know[:, 1]

@@ -24,6 +24,7 @@ from pacrl_core.tabular.problems import (
 )
 from pacrl_core.tabular.running import Result, Trace, run, trace
 from pacrl_core.tabular.solving import Solution, policy_value, solve
+from pacrl_core.tabular.sweeps import sweep
 
 __all__ = [
     "E3",
@@ -54,5 +55,6 @@ __all__ = [
     "run",
     "six_arms",
     "solve",
+    "sweep",
     "trace",
 ]

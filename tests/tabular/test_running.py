@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from pacrl_core import cache, tabular
-from pacrl_core.tabular import stepping
+from pacrl_core import tabular
+from pacrl_core.tabular import running, stepping
 from tests.tabular.strategies import learners, mdps
 
 RIVER, RMAX = tabular.river_swim(), tabular.RMax(16)
@@ -22,8 +22,15 @@ def test_a_seed_fixes_its_run_wherever_it_runs():
     assert np.array_equal(tabular.run(RIVER, RMAX, 2000, [17, 4]).total_reward, alone[[17, 4]])
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         assert np.array_equal(tabular.run(RIVER, RMAX, 2000, 20, executor=pool).total_reward, alone)
-    swept = cache.sweep(tabular.run, [(RIVER, RMAX, 2000, 20), (RIVER, tabular.RMax(2), 2000, 20)])
+    swept = tabular.sweep(RIVER, [RMAX, tabular.RMax(2)], 2000, iter(range(20)))
     assert [np.array_equal(each.total_reward, alone) for each in swept] == [True, False]
+
+
+def test_a_sweep_computes_each_run_once(monkeypatch):
+    (first,) = tabular.sweep(RIVER, [RMAX], 300, seeds=3, record_at=[7])
+    monkeypatch.setattr(running, "solve", None)
+    (again,) = tabular.sweep(RIVER, [RMAX], 300, seeds=[0, 1, 2], record_at=[7])
+    assert again.steps.tolist() == [7, 300] and np.array_equal(again.reward, first.reward)
 
 
 def test_the_records_are_the_running_totals_of_the_trace():
