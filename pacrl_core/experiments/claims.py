@@ -15,7 +15,7 @@ from pacrl_core import intervals
 from pacrl_core.experiments import rates
 from pacrl_core.experiments.claims_runs import EPISODES
 
-HOLDS, IN_PART, FAILS, UNDECIDED = VERDICTS = ("holds", "holds in part", "fails", "undecided")
+HOLDS, IN_PART, FAILS, UNDECIDED = "holds", "holds in part", "fails", "undecided"
 FOR, AGAINST, OPEN = OUTCOMES = ("for", "against", "open")
 MOST = 0.8
 """The share of its comparisons that settles a part."""

@@ -10,7 +10,7 @@ from pacrl_core import intervals
 from pacrl_core.continuous import AdaMB, AdaQL, AnalysedAdaMB
 from pacrl_core.continuous.partition import AUTHORS_SPLIT
 from pacrl_core.experiments import claims, claims_runs
-from pacrl_core.experiments.claims_runs import Problem
+from pacrl_core.experiments.paper import Builtin
 
 ADAPTIVE = {agent.name: agent for agent in (AdaMB(update="full"), AdaMB(), AdaQL())}
 
@@ -43,7 +43,7 @@ def model_gap(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def ablation(
-    problems: Sequence[Problem], seeds: int, executor: Executor | None = None
+    problems: Sequence[Builtin], seeds: int, executor: Executor | None = None
 ) -> pd.DataFrame:
     """Each stage's regret over that of the stage before, under the fair protocol.
 

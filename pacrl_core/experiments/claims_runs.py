@@ -18,7 +18,6 @@ from pacrl_core.continuous import (
     AdaMB,
     AdaQL,
     Agent,
-    Ambulance,
     Oil,
     Result,
     compare,
@@ -29,8 +28,7 @@ from pacrl_core.continuous import (
 )
 from pacrl_core.continuous.problem import BaseProblem
 from pacrl_core.experiments import paper
-
-Problem = Oil | Ambulance
+from pacrl_core.experiments.paper import Builtin
 
 EPISODES = 2000
 EVERYTHING = [*paper.OIL, *paper.AMBULANCE]
@@ -48,7 +46,7 @@ _RANDOM_PLAY = AdaQL(split=())  # its one leaf never splits
 
 
 def authors(
-    problems: Sequence[Problem], seeds: int, executor: Executor | None = None
+    problems: Sequence[Builtin], seeds: int, executor: Executor | None = None
 ) -> pd.DataFrame:
     """Their four agents, each at the bonus whose reported runs earn most in the last episode."""
     trials = iter(
@@ -64,7 +62,7 @@ def authors(
 
 
 def fair(
-    problems: Sequence[Problem],
+    problems: Sequence[Builtin],
     agents: Mapping[str, Agent],
     seeds: int,
     peaks: int,

@@ -13,10 +13,8 @@ from pacrl_core import cache, intervals, parallel
 from pacrl_core.continuous import (
     AdaMB,
     Agent,
-    Ambulance,
     AnalysedAdaMB,
     Learner,
-    Oil,
     learner_for,
     solve,
 )
@@ -31,8 +29,7 @@ from pacrl_core.experiments.lemmas_record import (
     true_model,
     true_values,
 )
-
-Problem = Oil | Ambulance
+from pacrl_core.experiments.paper import Builtin
 
 ALLOWED = {"reward": 1, "transition": 2, "Q̄ optimistic": 3, "Ṽ optimistic": 3, "V̄ optimistic": 3}
 """Each statement may fail in this many times δ of all runs."""
@@ -50,7 +47,7 @@ class Check(NamedTuple):
 class Run:
     """One run of the analysed form, with all that it believed along the way."""
 
-    def __init__(self, problem: Problem, agent: AnalysedAdaMB, episodes: int, seed: int) -> None:
+    def __init__(self, problem: Builtin, agent: AnalysedAdaMB, episodes: int, seed: int) -> None:
         if problem.reward_range != (0, 1):
             raise ValueError(f"reward_range={problem.reward_range}: the lemmas need (0, 1)")
         learner = learner_for(problem, Recorded(agent), episodes, seed)
@@ -151,12 +148,12 @@ def _check(margins: np.ndarray, vacuous: np.ndarray, tolerance: float = 0) -> Ch
     return Check(least < -tolerance, least, vacuous.mean() if vacuous.size else 1.0)
 
 
-def _checks(problem: Problem, agent: AnalysedAdaMB, episodes: int, seeds: Sequence[int]) -> Any:
+def _checks(problem: Builtin, agent: AnalysedAdaMB, episodes: int, seeds: Sequence[int]) -> Any:
     return [list(Run(problem, agent, episodes, seed).checks().values()) for seed in seeds]
 
 
 def violations(
-    problems: Sequence[Problem],
+    problems: Sequence[Builtin],
     agents: Sequence[AnalysedAdaMB],
     episodes: int,
     seeds: int,
@@ -179,7 +176,7 @@ def violations(
 
 
 def decomposition(
-    problem: Problem, agents: Sequence[AnalysedAdaMB], episodes: int, seeds: int
+    problem: Builtin, agents: Sequence[AnalysedAdaMB], episodes: int, seeds: int
 ) -> pd.DataFrame:
     """The regret, the four terms and their sum, at some 40 episodes: means with 95% intervals."""
     shown, frames = _spaced(episodes, 40), []
@@ -194,7 +191,7 @@ def decomposition(
     return pd.concat(frames, ignore_index=True)
 
 
-def optimism(problem: Problem, agent: AdaMB, episodes: int, seed: int = 0) -> pd.DataFrame:
+def optimism(problem: Builtin, agent: AdaMB, episodes: int, seed: int = 0) -> pd.DataFrame:
     """A run's last leaves, each with its `margin`, Q less the greatest Q* on it, and `lost`."""
     learner, true = learner_for(problem, agent, episodes, seed), true_values(problem)
     learner.play(problem, episodes)
@@ -205,12 +202,12 @@ def optimism(problem: Problem, agent: AdaMB, episodes: int, seed: int = 0) -> pd
     return leaves.assign(margin=margins, lost=margins < -true.error)
 
 
-def _losses(problem: Problem, agent: AdaMB, episodes: int, seeds: int) -> int:
+def _losses(problem: Builtin, agent: AdaMB, episodes: int, seeds: int) -> int:
     return sum(any(optimism(problem, agent, episodes, seed).lost) for seed in range(seeds))
 
 
 def optimism_by_bonus(
-    problems: Sequence[Problem],
+    problems: Sequence[Builtin],
     bonuses: Sequence[float],
     episodes: int,
     seeds: int,
@@ -231,7 +228,7 @@ def optimism_by_bonus(
 
 
 def partition_sizes(
-    problem: Problem, agents: dict[str, AnalysedAdaMB], episodes: int, seeds: int
+    problem: Builtin, agents: dict[str, AnalysedAdaMB], episodes: int, seeds: int
 ) -> pd.DataFrame:
     """By k: each bound on a step's leaves, and the most that any step of any seed's run had."""
     bound, plays = PartitionBound.analysed(*problem.setting(None).shape), _spaced(episodes, 80)
@@ -250,7 +247,7 @@ def partition_sizes(
     return pd.DataFrame(sizes, pd.Index(plays, name="k"))
 
 
-def _largest_after(learner: Learner, problem: Problem, episodes: int) -> int:
+def _largest_after(learner: Learner, problem: Builtin, episodes: int) -> int:
     learner.play(problem, episodes)
     return np.bincount(learner.leaves().step).max()
 

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pacrl_core import jit, randomness
-from pacrl_core.continuous import Agent, Ambulance, AnalysedAdaMB, Oil, solve
+from pacrl_core.continuous import Agent, AnalysedAdaMB, solve
 from pacrl_core.continuous.agent import Setting
 from pacrl_core.continuous.agents.analysed import Analysed, plays_to_split
 from pacrl_core.continuous.arrays import records
 from pacrl_core.continuous.problem import World
+from pacrl_core.experiments.paper import Builtin
 
 DEPTH = 4
 """The finest level that a record can hold."""
@@ -109,7 +110,7 @@ class Model(NamedTuple):
 
 
 @functools.lru_cache(maxsize=8)
-def true_model(problem: Oil | Ambulance) -> Model:
+def true_model(problem: Builtin) -> Model:
     quiet = problem.replace(rewards="mean") if problem.rewards == "bernoulli" else problem
     world, rng, size = quiet.world(), randomness.Generator(0), len(MODEL_GRID)
     shape = problem.horizon, size, size
@@ -148,7 +149,7 @@ class Values(NamedTuple):
 
 
 @functools.lru_cache(maxsize=8)
-def true_values(problem: Oil | Ambulance) -> Values:
+def true_values(problem: Builtin) -> Values:
     solution, steps = solve(problem), range(problem.horizon)
     v = [solution.v(step, VALUE_GRID) for step in steps]
     q = [solution.q(step, VALUE_GRID[:, None], VALUE_GRID) for step in steps]

@@ -117,7 +117,7 @@ def smallest_m(
 
     theorem = bounds.rmax_samples(mdp, epsilon, delta)
     ladder = sorted(m for k in range(62) for m in (2**k, 3 * 2**k) if m < theorem)
-    tuning = range(_FIRST_TUNING_SEED, _FIRST_TUNING_SEED + -(-seeds // 2))
+    tuning = range(_FIRST_TUNING_SEED, _FIRST_TUNING_SEED + (seeds + 1) // 2)
     m = next((m for m in ladder if failures(m, tuning)["failed"] <= delta), theorem)
     return {"theorem's m": theorem, "smallest m": m} | failures(m, range(seeds))
 

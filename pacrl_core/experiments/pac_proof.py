@@ -94,9 +94,8 @@ def measure(mdp: MDP, m: int, epsilon: float, delta: float, seed: int) -> Measur
 
 def table(runs: dict[str, Measured], field: str) -> pd.DataFrame:
     """One of the runs' series, with a row for each run."""
-    return pd.DataFrame({name: getattr(run, field) for name, run in runs.items()}).T.rename_axis(
-        "mdp"
-    )
+    series = {name: getattr(run, field) for name, run in runs.items()}
+    return pd.DataFrame(series).T.rename_axis("mdp")
 
 
 def terms(runs: dict[str, Measured]) -> pd.DataFrame:

@@ -19,6 +19,8 @@ from pacrl_core.continuous import (
 )
 from pacrl_core.experiments.partitions import snapshots
 
+Builtin = Oil | Ambulance
+
 OIL = [
     Oil(survey, lam)  # type: ignore[arg-type]
     for survey in ("laplace", "quadratic", "noise", "sparse")
@@ -50,12 +52,10 @@ def optima(results: Sweep) -> dict[str, float]:
     return {name: solve(r.problem).value for name, r in zip(names, results, strict=True)}
 
 
-def partitions(results: Sweep, step: int, seed: int = 0) -> dict[str, pd.DataFrame]:
-    """The final leaves of one step and seed, for the two adaptive agents of the authors' figure."""
+def partitions(results: Sweep, step: int) -> dict[str, pd.DataFrame]:
+    """The final leaves of one step with seed 0, for the two adaptive agents of the authors' figure."""
     chosen = [results.select(agent=name)[0] for name in ("AdaQL", "Ada-MB full")]
-    return {
-        r.agent.name: snapshots(r.problem, r.agent, r.episodes[-1:], step, seed) for r in chosen
-    }
+    return {r.agent.name: snapshots(r.problem, r.agent, r.episodes[-1:], step) for r in chosen}
 
 
 def table(summary: pd.DataFrame, measure: str) -> pd.DataFrame:

@@ -22,8 +22,7 @@ from pacrl_core.continuous import (
     tune,
 )
 from pacrl_core.continuous.bounds import Rates, table_rates
-
-Problem = Oil | Ambulance
+from pacrl_core.experiments.paper import Builtin
 
 PROBLEMS = (Ambulance("beta", 0.25), Oil("noise", 1), Ambulance("beta", 0.25, fleet=3))
 MEASURES = {"regret": "regret", "stored_bytes": "space", "work": "time"}
@@ -55,7 +54,7 @@ def kernel_for(episodes: int) -> KernelUCBVI:
 
 
 def growth(
-    problems: Sequence[Problem] = PROBLEMS,
+    problems: Sequence[Builtin] = PROBLEMS,
     decades: int = 6,
     seeds: int = 4,
     executor: Executor | None = None,
@@ -80,7 +79,7 @@ def growth(
 
 
 def _by_decade(
-    problem: Problem, agents: list[Agent], tuned: bool, seeds: int, executor: Executor | None
+    problem: Builtin, agents: list[Agent], tuned: bool, seeds: int, executor: Executor | None
 ) -> pd.DataFrame:
     frames, choice = [], 0
     for number, agent in enumerate(agents):

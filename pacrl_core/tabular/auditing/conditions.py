@@ -30,7 +30,7 @@ class Condition(NamedTuple):
         return f"{verdict} (worst {self.worst:.3g}, limit {self.limit:.3g})"
 
 
-def known_chain(mdp: MDP, stretch: Stretch) -> markov.Chain:
+def _known_chain(mdp: MDP, stretch: Stretch) -> markov.Chain:
     """The stretch's policy in M_K, where a pair outside K is worth its Q, and leads nowhere."""
     assert stretch.q is not None and stretch.known is not None
     rewards = np.where(stretch.known, mdp.rewards, (1 - mdp.gamma) * stretch.q)
@@ -79,7 +79,7 @@ class Conditions:
 
     def _check_values(self, stretch: Stretch, v: np.ndarray) -> None:
         truth, mdp = self.truth, self.truth.mdp
-        truth.evaluate(known_chain(mdp, stretch), self._known_value, truth.tolerance)
+        truth.evaluate(_known_chain(mdp, stretch), self._known_value, truth.tolerance)
         self.optimism = self.optimism.after(
             float((truth.v - v).max()), stretch.first, truth.rounding
         )

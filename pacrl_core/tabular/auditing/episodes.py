@@ -50,10 +50,8 @@ class EpisodicWalk:
                 self.status = "infinite" if bad else "settled"
             left = self.max_episodes - self.steps
             over = self.status != "cut off" or left == 0 or work >= self.max_work
-            policy, path = (
-                self.memory.policy[0].copy(),
-                np.empty(0 if over else min(left, 2**16), int),
-            )
+            policy = self.memory.policy[0].copy()
+            path = np.empty(0 if over else min(left, 2**16), int)
             episodes, spent = play(self.world, self.memory, self.rng, path)
             path = path[:episodes]
             visits = np.bincount(pairs[path], minlength=self.losses.size).reshape(self.mdp.shape)

@@ -55,10 +55,8 @@ class EpsilonGreedy(Learner):
     randomised = True
 
     def memory(self, mdp: MDP) -> EpsilonGreedyMemory:
-        q, policy = (
-            np.full(mdp.shape, starting_value(mdp, self.optimism)),
-            np.zeros(mdp.n_states, int),
-        )
+        q = np.full(mdp.shape, starting_value(mdp, self.optimism))
+        policy = np.zeros(mdp.n_states, int)
         return EpsilonGreedyMemory(q, policy, self.exploration, self.step_size, mdp.gamma)
 
     def values(self, memory: EpsilonGreedyMemory) -> np.ndarray:
