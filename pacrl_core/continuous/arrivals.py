@@ -109,7 +109,7 @@ def _rows(name: str, given: Any) -> list[np.ndarray]:
                 f"{name} is a table of {len(given.columns)} columns, whose steps could be its rows"
                 " or its columns: give one column for all steps, or a list with one item for each"
             )
-        given = np.ravel(given)
+        given = np.asarray(given).ravel()
     items = list(np.asarray(given) if hasattr(given, "__array__") else given)
     try:
         rows = [

@@ -53,7 +53,7 @@ def optima(results: Sweep) -> dict[str, float]:
 
 
 def partitions(results: Sweep, step: int) -> dict[str, pd.DataFrame]:
-    """The final leaves of one step with seed 0, for the two adaptive agents of the authors' figure."""
+    """One step's final leaves with seed 0, for the adaptive agents of the authors' figure."""
     chosen = [results.select(agent=name)[0] for name in ("AdaQL", "Ada-MB full")]
     return {r.agent.name: snapshots(r.problem, r.agent, r.episodes[-1:], step) for r in chosen}
 
