@@ -44,6 +44,7 @@ class Chapter:
         self.figure_dir: Path | None = namespace["figure_dir"]
         self.executor = _connect(namespace["cluster"]) if namespace["cluster"] else None
         style.use()
+        pd.set_option("display.expand_frame_repr", False)  # a wide table keeps its rows whole
         warnings.filterwarnings("ignore", "Animation was deleted without rendering")
 
     def show(self, figure: Figure, name: str, frame: pd.DataFrame) -> None:

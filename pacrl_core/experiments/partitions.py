@@ -30,10 +30,10 @@ def optimal_q(problem: BaseProblem, step: int, pixels: int = 256) -> np.ndarray:
     return continuous.solve(problem).q(step, centres, centres[:, None])
 
 
-def gaps_by_level(problem: BaseProblem, leaves: pd.DataFrame) -> pd.DataFrame:
+def losses_by_level(problem: BaseProblem, leaves: pd.DataFrame) -> pd.DataFrame:
     """For each level of one step's leaves: their number, area, and mean V* - Q* at the centre."""
     solution, (step,) = continuous.solve(problem), leaves["step"].unique()
     states, actions = leaves["state_centre"], leaves["action_centre"]
-    gaps = solution.v(step, states) - solution.q(step, states, actions)
-    levels = leaves.assign(gap=gaps, area=0.25 ** leaves["level"]).groupby("level")
-    return levels.agg(leaves=("gap", "size"), area=("area", "sum"), mean_gap=("gap", "mean"))
+    losses = solution.v(step, states) - solution.q(step, states, actions)
+    levels = leaves.assign(loss=losses, area=0.25 ** leaves["level"]).groupby("level")
+    return levels.agg(leaves=("loss", "size"), area=("area", "sum"), mean_loss=("loss", "mean"))

@@ -1,22 +1,13 @@
 """The evidence on each claim, from the tables of `experiments.claims`."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.ticker import FixedLocator, NullLocator, StrMethodFormatter
 
 from pacrl_core.plots import style
+from pacrl_core.plots.estimates import plain_ticks
 
 _OUTCOMES = {"for": (style.BLUE, "o"), "against": (style.RED, "X"), "open": (style.GREY, "s")}
-
-
-def _ratio_ticks(axis: Axis, ticks: Sequence[float]) -> None:
-    axis.set_major_locator(FixedLocator(ticks))
-    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    axis.set_minor_locator(NullLocator())
 
 
 def evidence(ax: Axes, comparisons: pd.DataFrame) -> None:
@@ -35,7 +26,7 @@ def evidence(ax: Axes, comparisons: pd.DataFrame) -> None:
     names = [f"{number}. {part.replace('_', ' ')}" for number, part in needs.index]
     ax.set_yticks(range(len(needs)), names)
     ax.set(xscale="log", xlim=ends, ylim=(len(needs) - 0.4, -0.6), xlabel="ratio")
-    _ratio_ticks(ax.xaxis, [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100])
+    plain_ticks(ax.xaxis, [0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100])
 
 
 def model_gap(ax: Axes, gaps: pd.DataFrame, x: str, label: str) -> None:
@@ -46,8 +37,8 @@ def model_gap(ax: Axes, gaps: pd.DataFrame, x: str, label: str) -> None:
         ax.errorbar(rows[x], rows["ratio"], errors, marker="o", color=colour, label=agent)
     ax.axhline(1, label="AdaQL", **style.REFERENCE)
     ax.set(xscale="log", yscale="log", xlabel=label)
-    _ratio_ticks(ax.xaxis, gaps[x].unique().tolist())
-    _ratio_ticks(ax.yaxis, [0.25, 0.35, 0.5, 0.7, 1, 1.4, 2, 2.8, 4])
+    plain_ticks(ax.xaxis, gaps[x].unique())
+    plain_ticks(ax.yaxis, [0.25, 0.35, 0.5, 0.7, 1, 1.4, 2, 2.8, 4])
 
 
 def ablation(ax: Axes, changes: pd.DataFrame) -> None:
@@ -64,4 +55,4 @@ def ablation(ax: Axes, changes: pd.DataFrame) -> None:
     ax.axvline(1, **style.REFERENCE)
     ax.set_yticks(y, names)
     ax.set(xscale="log", ylim=(len(y) - 0.5, -0.5), xlabel="regret after the change / before it")
-    _ratio_ticks(ax.xaxis, [0.03, 0.06, 0.125, 0.25, 0.5, 1, 2, 4, 8])
+    plain_ticks(ax.xaxis, [0.03, 0.06, 0.125, 0.25, 0.5, 1, 2, 4, 8])

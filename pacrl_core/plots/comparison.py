@@ -1,6 +1,7 @@
-"""Agents side by side, on any continuous problem."""
+"""Agents side by side on any continuous problem, and a legend for any figure."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pacrl_core import intervals
-from pacrl_core.continuous import Result
 from pacrl_core.plots import style
+
+if TYPE_CHECKING:
+    from pacrl_core.continuous import Result
 
 LABELS = {
     "return": "reward per episode",
@@ -23,7 +26,7 @@ LABELS = {
 }
 
 
-def curves(ax: Axes, results: Iterable[Result], measure: str = "return") -> pd.DataFrame:
+def curves(ax: Axes, results: Iterable["Result"], measure: str = "return") -> pd.DataFrame:
     """Draw a measure by episode, with its 95% interval over seeds, and return the numbers drawn.
 
     `measure` is "cumulative_regret", "cells", "stored_bytes", "work", or "return", which is the
@@ -61,20 +64,6 @@ def dots(ax: Axes, summary: pd.DataFrame, measure: str) -> None:
         ax.axhspan(row - 0.5, row + 0.5, color="0.95", zorder=0, linewidth=0)
     ax.set_yticks(range(len(problems)), problems)
     ax.set(ylim=(len(problems) - 0.5, -0.5), xlabel=LABELS[measure])
-
-
-def overview(axes: Sequence[Axes], summary: pd.DataFrame, optima: Mapping[str, float]) -> None:
-    """Reward, regret and size on three axes. `optima` gives V* for each problem's name."""
-    for ax, measure in zip(axes, ("late_return", "regret", "cells"), strict=True):
-        dots(ax, summary, measure)
-    values = [optima[name] for name in summary["problem"].unique()]
-    rows = np.arange(len(values))
-    axes[0].vlines(values, rows - 0.45, rows + 0.45, label="$V^*$", **style.REFERENCE)
-    if summary["regret"].min() > 1:
-        axes[1].set_xscale("log")
-    else:  # some rule is optimal, and a logarithm cannot show 0
-        axes[1].set_xscale("symlog", linthresh=10, linscale=0.4)
-        axes[1].set_xlim(left=-2)
 
 
 def legend(figure: Figure, ax: Axes, columns: int = 5) -> None:

@@ -29,7 +29,7 @@ def information(ax: Axes, values: pd.DataFrame, price: float) -> None:
         chosen = gain[values["pull"] == arm]
         ax.plot(chosen.index, chosen, "o", color=colour, label=f"best to pull the {label} arm")
     ax.axhline(price, label="what the new arm gives up on this pull", **style.REFERENCE)
-    ax.set(xlabel="pulls left", ylabel="value of information:\nnew arm less familiar arm")
+    ax.set(xlabel="pulls left", ylabel="value of information:\nnew arm minus familiar arm")
     ax.invert_xaxis()
     ax.legend(loc="lower left")
 
@@ -67,6 +67,6 @@ def lock_times(ax: Axes, times: pd.DataFrame) -> None:
         for size, group in cut.groupby("states"):
             place = float(size), group["steps"].max() * 2.5  # type: ignore[arg-type]
             ax.text(*place, str(len(group)), color=colour, ha="center", size="small")
-    ax.plot(sizes, 2.0 ** (sizes + 1) - 2, label="random play: $2^{n+1} - 2$", **style.REFERENCE)
-    ax.set(yscale="log", xticks=sizes, xlabel="states, n", ylabel="steps to the first reward")
+    ax.plot(sizes, 2.0 ** (sizes + 1) - 2, label="random play: $2^{S+1} - 2$", **style.REFERENCE)
+    ax.set(yscale="log", xticks=sizes, xlabel="states, S", ylabel="steps to the first reward")
     ax.legend(loc="upper left")

@@ -1,8 +1,12 @@
-"""Estimates with their intervals, from the columns `name`, `name_low` and `name_high`."""
+"""What figures share: estimates from the columns `name`, `name_low` and `name_high`, and ticks."""
+
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import FixedLocator, NullLocator
 from numpy.typing import ArrayLike
 
 from pacrl_core.intervals import Interval
@@ -34,3 +38,10 @@ def dots_by_name(ax: Axes, names: pd.Series, x: Interval) -> None:
     ax.scatter(x.estimate, rows, s=25, color=colours, zorder=3)
     ax.set(yticks=rows, yticklabels=names, ylim=(len(rows) - 0.5, -0.5))
     ax.grid(axis="y", color="0.92")
+
+
+def plain_ticks(axis: Axis, ticks: Iterable[float]) -> None:
+    """Only these ticks on a logarithmic axis, written as plain numbers. The limits stay."""
+    axis.set_major_locator(FixedLocator(list(ticks)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_locator(NullLocator())

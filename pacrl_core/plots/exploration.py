@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from pacrl_core.plots import style
-from pacrl_core.plots.estimates import dots_by_name, dots_on_curve, interval_of
+from pacrl_core.plots.estimates import dots_by_name, dots_on_curve, interval_of, plain_ticks
 from pacrl_core.tabular import Trace
 
 
@@ -18,9 +18,8 @@ def mind(run: Trace) -> pd.DataFrame:
         raise ValueError("this trace has no known set or no Q: it must be one of R-max or the like")
     known = pd.DataFrame(run.known[:-1].sum(axis=2)).add_prefix("known_")
     values = pd.DataFrame(run.q[:-1].max(axis=2)).add_prefix("value_")
-    return pd.concat([pd.DataFrame({"state": run.state}), known, values], axis=1).rename_axis(
-        "step"
-    )
+    state = pd.DataFrame({"state": run.state})
+    return pd.concat([state, known, values], axis=1).rename_axis("step")
 
 
 def one_run(axes: Sequence[Axes], steps: pd.DataFrame, optimal: np.ndarray) -> None:
@@ -48,8 +47,7 @@ def effect_of_m(axes: Sequence[Axes], effects: pd.DataFrame, optimal: float) -> 
         ax.plot(effects["m"], frame[name], color=style.colour("R-max"), linewidth=0.7)
         dots_on_curve(ax, effects["m"], interval_of(frame, name), style.colour("R-max"))
         ax.set(xscale="log", xlabel="samples before a pair is known, m")
-        ax.set_xticks(effects["m"], effects["m"])
-        ax.set_xticks([], minor=True)
+        plain_ticks(ax.xaxis, effects["m"])
     axes[0].axhline(optimal / 1e6, label="optimal policy", **style.REFERENCE)
     axes[0].set(ylabel="total reward, millions", ylim=(None, 1.15 * optimal / 1e6))
     axes[0].legend(loc="upper left")

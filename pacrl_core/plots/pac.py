@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator
 
 from pacrl_core.intervals import Interval
 from pacrl_core.plots import style
+from pacrl_core.plots.estimates import interval_of, plain_ticks
 from pacrl_core.tabular.auditing.report import Gaps
 
 _RMAX = style.COLOURS["R-max"]
@@ -66,8 +66,7 @@ def failures_against_m(ax: Axes, table: pd.DataFrame, delta: float) -> None:
         ("broke", "a condition fails", style.GREY),
         ("failed", "the count exceeds B1", _RMAX),
     ):
-        rate = Interval(table[column], table[f"{column}_low"], table[f"{column}_high"])
-        style.band(ax, table.m, rate, label, color=colour, marker="o")
+        style.band(ax, table.m, interval_of(table, column), label, color=colour, marker="o")
     ax.axhline(2 * delta, **style.REFERENCE, label="2δ")
     ax.set(xscale="log", xlabel="m", ylabel="share of runs, with 95% interval")
     ax.legend(loc="upper right")
@@ -137,15 +136,14 @@ def scaling(axes: Iterable[Axes], points: pd.DataFrame) -> None:
         cut = panel[panel.unsettled > 0]
         ax.plot(cut.x, cut["count"], "x", color=style.BLACK, markersize=9, label="not settled")
         ax.set(xscale="log", yscale="log", xlabel=axis, ylabel="mistakes, mean over seeds")
-        ax.set_xticks(panel.x.unique(), [f"{x:g}" for x in panel.x.unique()])
-        ax.xaxis.set_minor_locator(NullLocator())
+        plain_ticks(ax.xaxis, panel.x.unique())
         ax.label_outer()
 
 
 def exponents(axes: Iterable[Axes], fits: pd.DataFrame, lower_bound: pd.Series) -> None:
     """Measured exponents with their intervals, beside the published ones."""
     for ax, (axis, panel) in zip(axes, fits.groupby("axis", sort=False), strict=True):
-        names, colours = panel.learner, [style.COLOURS[name] for name in panel.learner]
+        names, colours = panel.learner, [style.colour(name) or style.GREY for name in panel.learner]
         ax.barh(names, panel.measured, 0.6, color=colours, alpha=0.6, linewidth=0)
         hatching: dict[str, Any] = {"fill": False, "hatch": "////", "edgecolor": style.GREY}
         ax.barh(
@@ -156,9 +154,3 @@ def exponents(axes: Iterable[Axes], fits: pd.DataFrame, lower_bound: pd.Series) 
         ax.axvline(lower_bound[str(axis)], **style.REFERENCE, label="lower bound")
         ax.set(xlabel=f"exponent of {axis}", ylim=(len(panel) - 0.5, -0.5))
         ax.label_outer()
-
-
-def legend_below(ax: Axes) -> None:
-    """One legend for the whole figure, from this panel's labels."""
-    handles, labels = ax.get_legend_handles_labels()
-    ax.figure.legend(handles, labels, loc="outside lower center", ncols=len(labels))

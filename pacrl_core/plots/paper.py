@@ -32,9 +32,18 @@ def four_panels(
 
 
 def overview(summary: pd.DataFrame, optima: Mapping[str, float]) -> Figure:
-    """Reward, regret and size of every agent in every setting."""
+    """Reward, regret and size of every agent in every setting. `optima` gives each one's V*."""
     height = 1.4 + 0.075 * len(summary)
     figure, axes = plt.subplots(1, 3, figsize=(11, height), sharey=True, width_ratios=(4, 4, 3))
-    comparison.overview(axes, summary, optima)
+    for ax, measure in zip(axes, ("late_return", "regret", "cells"), strict=True):
+        comparison.dots(ax, summary, measure)
+    values = [optima[name] for name in summary["problem"].unique()]
+    rows = np.arange(len(values))
+    axes[0].vlines(values, rows - 0.45, rows + 0.45, label="$V^*$", **style.REFERENCE)
+    if summary["regret"].min() > 1:
+        axes[1].set_xscale("log")
+    else:  # some rule is optimal, and a logarithm cannot show 0
+        axes[1].set_xscale("symlog", linthresh=10, linscale=0.4)
+        axes[1].set_xlim(left=-2)
     comparison.legend(figure, axes[0], columns=6)
     return figure
