@@ -8,6 +8,9 @@ The memory is a `NamedTuple` of arrays and constants, decorated with `@jit.metho
 
 where `work` counts the arithmetic spent on planning, and is 0 only if `greedy` is unchanged. That
 is enough for `run` and `audit`. The optional methods of `Learner` let `audit` prove more.
+
+These methods are compiled without the means to make an array, so `q[s] + 1` does not compile. Nor
+does `q[s].max()`, which makes one inside numba: write `q[s, q[s].argmax()]`, or a loop.
 """
 
 from typing import Any
