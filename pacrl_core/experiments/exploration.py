@@ -19,13 +19,19 @@ def learning_speed(
 
     Acting counts as one operation, and learning as the table entries that it works on.
     """
+    if episodic := [learner for learner in learners if learner.episode_length]:
+        raise ValueError(f"learners holds {episodic[0]}, which is episodic and so has no such loss")
     times = np.unique(np.geomspace(min(20, steps), steps, 25).round().astype(int)).tolist()
     frames = []
     results: list[Any] = tabular.sweep(mdp, learners, steps, seeds, times, executor=executor)
     for result in results:
         loss = np.diff(result.regret, prepend=0) / np.diff(times, prepend=0)
         spent = {"step": times, "operations": result.steps + result.work.mean(axis=0)}
-        curve = {"learner": result.learner.name} | spent | intervals.mean(loss).columns("loss")
+        curve = (
+            {"learner": _label(result.learner, learners)}
+            | spent
+            | intervals.mean(loss).columns("loss")
+        )
         frames.append(pd.DataFrame(curve))
     return pd.concat(frames, ignore_index=True)
 
@@ -42,7 +48,7 @@ def total_rewards(
     for name, (mdp, learners) in contests.items():
         optimal = optimal_total(mdp, steps)
         rows += [
-            {"problem": name, "learner": result.learner.name}
+            {"problem": name, "learner": _label(result.learner, learners)}
             | intervals.mean(result.total_reward).columns("reward")
             | {"median": np.median(result.total_reward), "optimal": optimal}
             for result in tabular.sweep(mdp, learners, steps, seeds, executor=executor)
@@ -124,7 +130,7 @@ def lock_times(
     jobs = [(learner, size, limit, seeds) for learner in learners for size in sizes]
     outcomes = cache.sweep(_lock_times, jobs, None, executor)
     rows = [
-        (learner.name, size, seed, steps or limit, steps is None)
+        (_label(learner, learners), size, seed, steps or limit, steps is None)
         for (learner, size, *_), times in zip(jobs, outcomes, strict=True)
         for seed, steps in zip(seeds, times, strict=True)
     ]
@@ -144,3 +150,9 @@ def _first_reward(mdp: MDP, learner: Learner, limit: int, seed: int) -> int | No
             return int(paid.argmax()) + 1
         if steps == limit:
             return None
+
+
+def _label(learner: Learner, learners: list[Learner]) -> str:
+    """Its name, or its settings if another has that name: figures group their rows by this."""
+    shared = sum(other.name == learner.name for other in learners) > 1
+    return repr(learner) if shared else learner.name

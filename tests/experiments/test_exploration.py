@@ -51,3 +51,18 @@ def test_runs_that_are_cut_off_are_kept_and_marked():
     assert 0 < short["cut_off"].sum() < 30
     assert (short["cut_off"] == (whole["steps"] > 150)).all()
     assert (short["steps"] == whole["steps"].clip(upper=150)).all()
+
+
+def test_learners_of_one_name_are_told_apart():
+    mdp, learners = tabular.chain(), [RMax(1), RMax(2), EpsilonGreedy()]
+    for frame in (
+        exploration.learning_speed(mdp, learners, 50, seeds=2),
+        exploration.total_rewards({"Chain": (mdp, learners)}, 50, seeds=2),
+        exploration.lock_times(learners, [2], 100, seeds=2),
+    ):
+        assert list(frame["learner"].unique()) == [*map(repr, learners[:2]), "ε-greedy"]
+
+
+def test_an_episodic_learner_has_no_loss_curve():
+    with pytest.raises(ValueError, match=r"UCFH.*episodic"):
+        exploration.learning_speed(tabular.chain(), [tabular.UCFH(3)], 50, seeds=2)
