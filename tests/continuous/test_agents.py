@@ -157,3 +157,13 @@ def test_the_median_rule_goes_to_the_quantiles_of_past_calls(fleet):
     for seen in range(1, 200):
         wanted = np.quantile(calls[:seen], (np.arange(fleet) + 0.5) / fleet, method="inverted_cdf")
         np.testing.assert_allclose(actions[seen], wanted, atol=1 / 2048)
+
+
+def test_a_full_update_passes_on_a_change_too_small_to_show_in_the_mean_of_v():
+    learner = NetMB(0.0, "full", width=0.1).learner(horizon=2)
+    learner.observe(0, 0, 0, 0.0, 0)
+    for reward in 0.5, 0.5 - 2**-52:
+        for action in np.arange(10) / 10:
+            learner.observe(1, 0, action, reward, 0)
+        learner.begin_episode()
+    assert learner.leaves().q[0] == 0.5 - 2**-53

@@ -146,15 +146,17 @@ class ModelBased(NamedTuple):
         nodes, root = table.nodes, index(step + 1)
         clock.sweep += 1
         top = root if self.steps[index(step + 1)].moved == clock.sweep else clock.played
-        node, before, clock.played = index(top), nodes[root].value, 0
+        node, moved, clock.played = index(top), False, 0
         while node:
             here, inherited = nodes[node], nodes[nodes[node].parent].best
             current = index(0)
             while here.first != current and table.precedes(here.first, inherited):
                 current = here.first
                 self.catch_up(step, current)
+            before = here.value
             node = table.refresh_one(node, top, True)
-        if nodes[root].value != before:
+            moved |= here.value != before
+        if moved:
             clock.moved = clock.sweep
 
     def has_room(self) -> bool:
