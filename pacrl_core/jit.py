@@ -3,7 +3,7 @@
 A learner's memory is a `NamedTuple` of arrays, and `@methods` lets compiled code call the methods
 of its class. So one run loop serves every learner: `specialised` compiles it once for each.
 
-Kernels do not allocate unless they say so. That lets numba drop reference counting, which would
+Kernels do not allocate. That lets numba drop reference counting, which would
 otherwise cost more than the learning. `fastmath` stays off: it changes last bits between
 processors, and so flips ties.
 """
@@ -25,20 +25,20 @@ from pacrl_core import sources
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INLINED = _OPTIONS | {"_nrt": False, "forceinline": True, "no_cpython_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+_INLINED = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 _configuring = threading.Lock()
 _with_methods: set[type] = set()
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep it on disk. It cannot allocate."""
-    return _compiled(function, (), _nrt=False)
-
-
-def allocating(function: Function) -> Function:
-    """Like `kernel`, for a function that makes arrays. A `kernel` must not be handed them."""
-    return _compiled(function, (), _nrt=True)
+    return _compiled(function, ())
 
 
 def inline(function: Function) -> Function:
@@ -102,11 +102,11 @@ def caller(signature: Any) -> Callable[[int, tuple], Any]:
     return call
 
 
-def _compiled(function: Function, classes: tuple[type, ...], **options: Any) -> Function:
+def _compiled(function: Function, classes: tuple[type, ...]) -> Function:
     modules = [function.__module__, *(each.__module__ for each in classes)]
     if not all(map(sources.is_ours, modules)) or any("<" in each.__qualname__ for each in classes):
         # No digest covers a reader's code, and another process could not load a local class.
-        return numba.njit(**_OPTIONS, **options)(function)
+        return numba.njit(**_OPTIONS)(function)
     # numba notices an edit only in the function's own file, so the folder is named after all the
     # sources. Nor does it notice bounds checks being switched on.
     checks = "-checked" if os.environ.get("NUMBA_BOUNDSCHECK") == "1" else ""
@@ -116,7 +116,7 @@ def _compiled(function: Function, classes: tuple[type, ...], **options: Any) -> 
         usual = config.CACHE_DIR
         config.CACHE_DIR = str(sources.cache_folder() / "compiled" / folder)
         try:
-            return numba.njit(cache=True, **_OPTIONS, **options)(function)
+            return numba.njit(cache=True, **_OPTIONS)(function)
         finally:
             config.CACHE_DIR = usual
 
@@ -128,7 +128,7 @@ def _classes(memory: tuple) -> tuple[type, ...]:
 
 @functools.cache
 def _specialised(function: Function, classes: tuple[type, ...]) -> Function:
-    return _compiled(function, classes, _nrt=False)
+    return _compiled(function, classes)
 
 
 class _Method(types.BoundFunction):

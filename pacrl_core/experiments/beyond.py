@@ -9,8 +9,7 @@ import pandas as pd
 from pacrl_core import continuous, intervals
 from pacrl_core.continuous import BONUSES, AdaMBPlus, Agent, Ambulance, Oil, Result
 from pacrl_core.experiments import paper
-
-Builtin = Oil | Ambulance
+from pacrl_core.experiments.paper import Builtin
 
 PLUS = AdaMBPlus()
 KERNELS = [agent for agent in paper.RIVALS if isinstance(agent, continuous.KernelUCBVI)]
@@ -19,9 +18,11 @@ ABLATIONS = {
     "planes, not quadratics": PLUS.replace(degree=1),
     "one fit for reward and future": PLUS.replace(separate=False),
     "leeway not learnt": PLUS.replace(learn_leeway=False),
+    "no caution": PLUS.replace(caution=1),
     "steps never pooled": PLUS.replace(pool="never"),
     "steps always pooled": PLUS.replace(pool="always"),
     "plans at growth 4": PLUS.replace(growth=4),
+    "nudges like a mean": PLUS.replace(eagerness=1),
     "splits ignore the noise": PLUS.replace(patience=0),
     "no standard error in the bonus": PLUS.replace(optimism=0),
     "no sparsity in the bonus": PLUS.replace(curiosity=0),
@@ -37,8 +38,7 @@ _ARRIVALS = ("beta", "uniform", "shifting")
 def draw(count: int, seed: int, fleet: int = 1) -> list[Builtin]:
     """Oil and ambulance problems in turn, or only ambulances for a larger fleet.
 
-    A longer draw begins with the shorter one. Ada-MB+ was designed with seed 1, and with
-    seed 2 for two ambulances.
+    A longer draw begins with the shorter one. Ada-MB+ was designed with seeds 1 and 2.
     """
     rng, problems = np.random.default_rng(seed), list[Builtin]()
     for number in range(count):

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullFormatter
 
 from pacrl_core.plots import estimates, partition, style
 
@@ -57,5 +56,4 @@ def progress(ax: Axes, frame: pd.DataFrame, found: float) -> None:
 def _factors(ax: Axes, ticks: list[float], label: str) -> None:
     ax.axvline(1, **style.REFERENCE)
     ax.set(xscale="log", xlabel=label)
-    ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
-    ax.xaxis.set_minor_formatter(NullFormatter())
+    estimates.plain_ticks(ax.xaxis, ticks)

@@ -15,12 +15,17 @@ def terms(u):
     return np.array([a * b for a, b in itertools.combinations_with_replacement(u, 2)])
 
 
+def tells_apart(found):
+    evidence = sum(weight * (z2 - 1) for weight, z2 in found)
+    return evidence > 4 * math.sqrt(sum(2 * weight**2 for weight, _ in found))
+
+
 class Ball:
     def __init__(self, corner, level):
         self.corner, self.level, self.side = np.array(corner), level, 0.5**level
         self.children, self.visits, self.count, self.bonus = [], 0, 0.0, 0.0
         self.fit = np.zeros((2, len(terms(corner))))
-        self.noise, self.leeway, self.ridge = np.full(2, 0.06), np.full(2, 0.06), np.ones(2)
+        self.noise, self.leeway, self.ridge = np.full(2, 0.04), np.full(2, 0.04), np.ones(2)
 
     def holds(self, point):
         return all(
@@ -50,11 +55,12 @@ class Ball:
             points = child.corner + (grid + 1) / 2 * child.side
             values = np.array([self.fit @ terms(self.local(point)) for point in points])
             fit = np.linalg.lstsq(np.array([terms(u) for u in grid]), values)[0].T
-            child.set_prior(fit, self.noise, 0.3 * self.leeway)
+            child.set_prior(fit, self.noise, 0.5 * self.leeway)
 
 
 class AdaMBPlus:
-    def __init__(self, horizon, state_dim, action_dim):
+    def __init__(self, horizon, state_dim, action_dim, kept=250_000):
+        self.kept, self.fresh = kept, False
         self.horizon, self.state_dim, self.action_dim = horizon, state_dim, action_dim
         self.dimension = state_dim + action_dim
         self.roots = [Ball([0.0] * self.dimension, 0) for _ in range(horizon)]
@@ -63,13 +69,21 @@ class AdaMBPlus:
         self.apart, self.samples, self.rewards = set(), [], []
         self.origin, self.episodes, self.due = 0.0, 1, horizon
 
+    def stiffness(self):
+        names = ["", *(f"x{i}" for i in range(self.state_dim))]
+        names += [f"a{i}" for i in range(self.action_dim)]
+        monomials = itertools.combinations_with_replacement(names, 2)
+        return np.array(
+            [2.5 if (v and not u) or (u == v and "a" in u) else 1 for u, v in monomials]
+        )
+
     def span(self):
         return max(max(self.rewards) - min(self.rewards), 1e-9)
 
     def set_bonus(self, ball):
         error = math.sqrt(sum(ball.noise / (ball.count + ball.ridge)))
         unseen = self.span() * ball.side**self.dimension / (ball.count + 1)
-        ball.bonus = 0.6 * error + 2.5 * unseen * math.sqrt(1 + self.episodes / 1000)
+        ball.bonus = 0.25 * error + 3 * unseen
 
     def aim(self, ball, state):
         u = np.append(ball.local(state), np.zeros(self.action_dim))
@@ -99,17 +113,19 @@ class AdaMBPlus:
         if not self.samples:
             self.origin = reward
         point, reward = (*state, *action), reward - self.origin
-        self.samples.append((step, point, reward, reached))
+        if sum(sample[0] == step for sample in self.samples) < self.kept:
+            self.samples.append((step, point, reward, reached))
+            self.fresh = True
         self.rewards.append(reward)
         (leaf,) = self.roots[step].leaves(point)
         leaf.visits, leaf.count = leaf.visits + 1, leaf.count + 1
         error = reward + self.v(step + 1, reached) - leaf.value(leaf.local(point))
-        leaf.fit[1, 0] += error / (leaf.count + leaf.ridge[0])
+        leaf.fit[1, 0] += 5 * error / (leaf.count + leaf.ridge[0] + 4)
         self.set_bonus(leaf)
         blur = sum(leaf.noise) / sum(leaf.leeway)
-        if leaf.count >= self.dimension + 3**leaf.level / 25 + 3 * blur:
+        if leaf.count >= self.dimension + 3**leaf.level / 45 + 1.5 * blur:
             self.split(leaf)
-        if len(self.samples) >= self.due:
+        if len(self.rewards) >= self.due:
             self.plan()
 
     def split(self, leaf):
@@ -121,12 +137,14 @@ class AdaMBPlus:
             self.set_bonus(child)
 
     def plan(self):
-        self.episodes = len(self.samples) / self.horizon
+        self.episodes = len(self.rewards) / self.horizon
         self.due = self.horizon * math.ceil(1.35 * self.episodes)
-        for block in reversed(self.blocks):
+        if self.episodes < self.kept:
+            self.due = min(self.due, self.horizon * self.kept)
+        blocks, self.fresh = self.blocks * self.fresh, False
+        for block in reversed(blocks):
             found = [each for step in reversed(block) for each in self.plan_step(step, block)]
-            evidence = sum(weight * (z2 - 1) for weight, z2 in found)
-            if evidence > 3 * math.sqrt(4 + sum(2 * weight**2 for weight, _ in found)):
+            if any(tells_apart([each[1:] for each in found if each[0] == k]) for k in (0, 1)):
                 self.apart.add(block)
                 for step in reversed(block):
                     self.plan_step(step, block)
@@ -141,7 +159,7 @@ class AdaMBPlus:
         responses = np.array([y for _, _, y in rows] or [(0, 0)])
         spans = np.array([self.span(), max(np.ptp(responses[:, 1]), 1e-9 * self.span())])
         flat = np.outer(responses.mean(axis=0), terms([0] * self.dimension))
-        self.roots[step].set_prior(flat, 0.06 * spans**2, 0.06 * spans**2)
+        self.roots[step].set_prior(flat, 0.04 * spans**2, 0.04 * spans**2)
         return self.refit(self.roots[step], rows, spans, 1 + (step + 1 < self.horizon))
 
     def refit(self, ball, rows, spans, tested):
@@ -151,18 +169,19 @@ class AdaMBPlus:
         design = np.array([terms(ball.local(point)) for _, point, _ in rows])
         for k in range(2 if rows else 0):
             errors = np.array([y[k] for _, _, y in rows]) - design @ ball.fit[k]
-            system = design.T @ design + ball.ridge[k] * np.eye(design.shape[1])
+            ridges = ball.ridge[k] * (1 if ball.children else 2.5) * self.stiffness()
+            system = design.T @ design + np.diag(ridges)
             move = np.linalg.solve(system, design.T @ errors)
             ball.fit[k], errors = ball.fit[k] + move, errors - design @ move
-            settled = sum(1 - ball.ridge[k] / np.diag(np.linalg.cholesky(system)) ** 2)
-            loss = errors @ errors + ball.ridge[k] * move @ move
-            ball.noise[k] = (loss + 4 * ball.noise[k]) / (len(rows) + 4)
-            ball.leeway[k] = (move @ move + 4 * ball.leeway[k]) / (settled + 4)
+            settled = sum(1 - ridges / np.diag(np.linalg.cholesky(system)) ** 2)
+            loss = errors @ errors + ridges @ move**2
+            ball.noise[k] = (loss + 2 * ball.noise[k]) / (len(rows) + 2)
+            ball.leeway[k] = (move @ move + 2 * ball.leeway[k]) / (settled + 2)
             if k < tested and not ball.children and own.any() and not own.all():
                 chance = ball.noise[k] * (1 / sum(own) + 1 / sum(~own))
-                allowed = chance + (0.1 * spans[k] * ball.side) ** 2
+                allowed = chance + (0.2 * spans[k] * ball.side) ** 2
                 gap = errors[own].mean() - errors[~own].mean()
-                found.append((chance / allowed, gap**2 / allowed))
+                found.append((k, chance / allowed, gap**2 / allowed))
         self.set_bonus(ball)
         ball.bequeath()
         for child in ball.children:

@@ -77,7 +77,7 @@ def test_nets(problem, episodes, update):
     ids=str,
 )
 def test_the_analysed_form(problem, episodes, actions, scale):
-    agent = AnalysedAdaMB(scale, delta=0.1, actions=actions, c=2)
+    agent = AnalysedAdaMB(scale, delta=0.1, actions=actions, kappa=2)
     shape = problem.setting(None).shape
     oracle = oracles.Analysed(*shape, episodes, problem.lipschitz, scale, 0.1, 2)
     assert_follows(problem, agent, oracle, episodes)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from pacrl_core import continuous
-from pacrl_core.continuous import AdaMBPlus, AdaQL, Ambulance, Oil, run
+from pacrl_core.continuous import AdaMBPlus, AdaQL, Ambulance, NetMB, Oil, run
+from pacrl_core.continuous.agents import plus_planning
 from tests.continuous import plus_oracle
 
 EXACT = AdaMBPlus(jitter=0, wander=0)
@@ -67,10 +68,20 @@ def test_any_order_of_calls_follows_the_oracle(horizon, state_dim, action_dim):
     assert_same_table(learner, oracle)
 
 
+def test_it_goes_on_learning_when_it_can_keep_no_more_samples(monkeypatch):
+    monkeypatch.setattr(plus_planning, "KEPT", 64)
+    problem = Oil("noise", 1, start="random", horizon=2)
+    learner, oracle = AdaMBPlus().learner(2), plus_oracle.AdaMBPlus(2, 1, 1, kept=64)
+    for _, _, h, x, a, reward, y in learner.play(problem, 300).itertuples():
+        oracle.observe(h, [x], [a], reward, [y])
+    assert_same_table(learner, oracle)
+    assert len(learner.memory.planner.samples) == 128
+
+
 def test_actions_stray_by_students_t():
     learner = AdaMBPlus().learner(horizon=1)
     strays = np.array([learner.act(0, 0.2) for _ in range(4000)]) - 0.5
-    assert stats.kstest(strays / (0.03 * 1.03), stats.t(2).cdf).pvalue > 0.01
+    assert stats.kstest(strays / (0.02 * 1.02), stats.t(2).cdf).pvalue > 0.01
 
 
 def test_it_wanders_at_the_stated_rate():
@@ -117,6 +128,12 @@ def test_pooling_pays_only_where_the_steps_agree():
     assert tested < 0.3 * always
 
 
+def test_noisy_futures_do_not_hide_that_rare_rewards_differ():
+    problem = Oil("sparse", 50, start=0.95)
+    tuned = min(regret(problem, agent) for agent in NetMB(update="full").candidates())
+    assert regret(problem, AdaMBPlus(), seeds=40) < 0.9 * tuned
+
+
 def test_a_long_horizon_stays_near_the_optimum():
     problem = Oil("laplace", 5, peak=0.3, horizon=200)
     late = run(problem, AdaMBPlus(), 300).returns[0, -20:].mean()
@@ -129,8 +146,10 @@ AGENTS = st.builds(
     st.integers(0, 2),
     st.booleans(),
     st.booleans(),
+    st.sampled_from([1, 2, 1000]),
     st.sampled_from(["tested", "always", "never"]),
     st.sampled_from([1.001, 1.35, 1e9]),
+    st.sampled_from([1, 4, 1000]),
     *[st.sampled_from([0, 1, 1000])] * 3,
     *[UNIT] * 3,
 )
@@ -147,8 +166,8 @@ def test_repeated_and_extreme_samples_leave_it_finite(agent, transitions):
 
 
 def test_what_cannot_fit_is_refused_at_once():
-    with pytest.raises(ValueError, match="keeps every sample"):
-        run(Oil(), AdaMBPlus(), 10**8, record_every=10**8)
+    with pytest.raises(ValueError, match="keeps at horizon 500"):
+        run(Oil(horizon=500), AdaMBPlus(), 10**6, record_every=10**6)
     with pytest.raises(ValueError, match="14 dimensions"):
         AdaMBPlus().learner(state_dim=7, action_dim=7, horizon=100)
     with pytest.raises(ValueError, match="growth=1"):

@@ -188,7 +188,7 @@ def plays_to_split(setting: Setting) -> list[int]:
 class AnalysedAdaMB(Agent):
     """Ada-MB with the split rule, bonuses and Lipschitz envelope of its regret bound.
 
-    `scale` multiplies both bonuses; the theory needs 1. `c` is TUCB's unspecified constant.
+    `scale` multiplies both bonuses; the theory needs 1. `kappa` is TUCB's unspecified constant.
     `lipschitz` is (L_r, L_T, L_V), and defaults to the problem's. Q and Ṽ start at H - h.
 
     For an ablation, `bonus` replaces RUCB + TUCB by bonus / sqrt(N), and `split` the split rule by
@@ -198,7 +198,7 @@ class AnalysedAdaMB(Agent):
     scale: Scale = 1.0
     delta: OpenUnit = 0.05
     actions: Annotated[Literal["centre", "uniform"], Name] = "centre"
-    c: Annotated[float, Field(ge=0, le=1e6), Number] = 1.0
+    kappa: Annotated[float, Field(ge=0, le=1e6), Number] = 1.0
     lipschitz: Lipschitz | None = None
     bonus: Scale | None = None
     split: SplitRule | None = None
@@ -226,8 +226,8 @@ class AnalysedAdaMB(Agent):
 
         With D the leaf's diameter, RUCB = sqrt(8 log(2HK²/δ) / N) + 4 L_r D, and TUCB / L_V is
 
-            (5 L_T + 4) D + 4 sqrt(log(HK²/δ) / N) + c N^(-1/d_S)          if d_S > 2
-            (5 L_T + 6) D + 4 sqrt(log(HK²/δ) / N) + c sqrt(2^(d_S l) / N)  otherwise.
+            (5 L_T + 4) D + 4 sqrt(log(HK²/δ) / N) + κ N^(-1/d_S)          if d_S > 2
+            (5 L_T + 6) D + 4 sqrt(log(HK²/δ) / N) + κ sqrt(2^(d_S l) / N)  otherwise.
         """
         terms = np.zeros((2, DEEPEST + 1, 3))
         reward, transition = terms
@@ -240,9 +240,9 @@ class AnalysedAdaMB(Agent):
         transition[:, 0] = (5 * slopes.transition + (4 if setting.state_dim > 2 else 6)) * SIDES
         transition[:, 1] = 4 * math.sqrt(log)
         if setting.state_dim > 2:
-            transition[:, 2] = self.c
+            transition[:, 2] = self.kappa
         else:
-            transition[:, 1] += self.c * SIDES ** (-setting.state_dim / 2)
+            transition[:, 1] += self.kappa * SIDES ** (-setting.state_dim / 2)
         transition *= slopes.value
         return self.scale * terms
 

@@ -1,6 +1,6 @@
 """Ada-MB+: adaptive discretization that needs no tuning.
 
-It keeps every sample. Each time their number has grown by a set factor, it fits a quadratic to the
+It keeps its samples. Each time their number has grown by a set factor, it fits a quadratic to the
 rewards in every ball, and another to the values of the next states (`plus_model`). Steps lend each
 other their samples until a test tells them apart (`plus_planning`). It plays the leaf whose
 quadratics and bonus promise most, near the action at which they peak. Notebook 11 states the
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _ONSET = 20_000  # episodes: wandering is rare long before this, and fades as 1 / sqrt(k) after
+_Factor = Annotated[float, Field(ge=1, le=1000), Number]
 _Weight = Annotated[float, Field(ge=0, le=1000), Number]
 
 
@@ -89,7 +90,7 @@ class Plus(NamedTuple):
         model.nudge(ball, sample, reward - model.scales[0].origin + future)
         if model.is_due(ball):
             planner.split(step, ball)
-        if planner.totals[0].samples >= planner.totals[0].due:
+        if planner.totals[0].seen >= planner.totals[0].due:
             planner.plan()
             foreseen.ball = 0
 
@@ -116,25 +117,29 @@ class AdaMBPlus(Agent):
 
     `degree` is that of the polynomials on a ball. With `separate`, the reward and the future each
     have their own, and with `learn_leeway` the samples decide how far a child's may stray from its
-    parent's. `pool` says when steps share samples: "tested", "always" or "never". It plans each
-    time the samples have grown by the factor `growth`. `patience` delays splits where there is
-    noise. The bonus is `optimism` standard errors, and `curiosity` weighs a term for sparse
-    samples. An action is aimed within `reach` of a leaf's half-width from its centre, and strays by
-    about `jitter` times the leaf's side, to which a slowly shrinking `least_side` is added.
-    `wander` scales the small chance of a uniform action, which frees a run that has stuck.
+    parent's. `caution` stiffens the fits of leaves, of slopes and of bends in the action. `pool`
+    says when steps share samples: "tested", "always" or "never". It plans each time the samples
+    have grown by the factor `growth`, and in between a sample moves its leaf `eagerness` times as
+    far as it would a mean. `patience` delays splits where there is noise. The bonus is `optimism`
+    standard errors, and `curiosity` weighs a term for sparse samples. An action is aimed within
+    `reach` of a leaf's half-width from its centre, and strays by about `jitter` times the leaf's
+    side, to which a slowly shrinking `least_side` is added. `wander` scales the small chance of a
+    uniform action, which frees a run that has stuck.
     """
 
     degree: Annotated[int, Field(ge=0, le=2), Number] = 2
     separate: bool = True
     learn_leeway: bool = True
+    caution: _Factor = 2.5
     pool: Annotated[Literal["tested", "always", "never"], Name] = "tested"
     growth: Annotated[float, Field(gt=1, le=1e9), Number] = 1.35
-    patience: _Weight = 3.0
-    optimism: _Weight = 0.6
-    curiosity: _Weight = 2.5
+    eagerness: _Factor = 5.0
+    patience: _Weight = 1.5
+    optimism: _Weight = 0.25
+    curiosity: _Weight = 3.0
     reach: Unit = 0.4
-    jitter: Unit = 0.03
-    least_side: Unit = 0.03
+    jitter: Unit = 0.02
+    least_side: Unit = 0.02
     wander: _Weight = 1.0
 
     @property

@@ -19,9 +19,9 @@ from pacrl_core.continuous.partition import SIDES, Partition, new_partition
 LEAST_SPAN = 1e-9
 """Stands for the range of values that have all been equal."""
 
-_ROOT_VARIANCE = 0.06  # of a response whose range is 1
-_NARROWING = 0.3  # of the leeway at each level; for a Lipschitz function it would be 1/4
-_PRIOR_WEIGHT = 4  # of a parent's variances in a child's, counted in samples
+_ROOT_VARIANCE = 0.04  # of a response whose range is 1
+_NARROWING = 0.5  # of the leeway at each level; for a Lipschitz function it would be 1/4
+_PRIOR_WEIGHT = 2  # of a parent's variances in a child's, counted in samples
 _LEAST_RIDGE = 1e-3  # keeps the equations solvable where there is no noise
 _LEVELS = 24
 
@@ -46,7 +46,9 @@ class Ingredients(NamedTuple):
 
     separate: bool
     learn_leeway: bool
+    caution: float
     growth: float
+    eagerness: float
     patience: float
     optimism: float
     curiosity: float
@@ -102,9 +104,8 @@ class Model(NamedTuple):
         for response in range(2):
             variance += belief.noise[response] / (belief.count + belief.ridge[response])
         error = math.sqrt(variance)
-        sparsity = self.side(ball) ** self.quadratics.dimension() / (belief.count + 1)
-        unseen = self.span() * sparsity * math.sqrt(1 + self.scales[0].episodes / 1000)
-        belief.bonus = self.ingredients.optimism * error + self.ingredients.curiosity * unseen
+        sparsity = self.span() * self.side(ball) ** self.quadratics.dimension() / (belief.count + 1)
+        belief.bonus = self.ingredients.optimism * error + self.ingredients.curiosity * sparsity
 
     def set_prior(self, ball: int, response: int, noise: float, leeway: float) -> None:
         belief = self.grid.table.balls[ball]
@@ -135,8 +136,9 @@ class Model(NamedTuple):
         belief, weight = self.grid.table.balls[ball], _PRIOR_WEIGHT
         belief.count = moments[0, 0]
         for response in range(2 if belief.count else 0):
+            ridge = belief.ridge[response] * (1 if belief.children else self.ingredients.caution)
             error, moved, settled = self.quadratics.regress(
-                moments, response, belief.ridge[response], self.fits[ball, response]
+                moments, response, ridge, self.fits[ball, response]
             )
             noise, leeway = belief.noise[response], belief.leeway[response]
             belief.noise[response] = (error + weight * noise) / (belief.count + weight)
@@ -151,7 +153,8 @@ class Model(NamedTuple):
         belief.visits += 1
         belief.count += 1
         error = target - self.quadratics.value(self.fits[ball])
-        self.fits[ball, FUTURE, 0] += error / (belief.count + belief.ridge[REWARD])
+        eagerness, weight = self.ingredients.eagerness, belief.count + belief.ridge[REWARD]
+        self.fits[ball, FUTURE, 0] += error * eagerness / (eagerness - 1 + weight)
         self.set_bonus(ball)
 
     def is_due(self, ball: int) -> bool:
@@ -176,8 +179,8 @@ class Model(NamedTuple):
 
 
 def new_model(setting: Setting, degree: int, ingredients: Ingredients) -> Model:
-    quadratics = new_quadratics(setting.state_dim, setting.action_dim, degree)
-    split = [setting.dimension + 3**level / 25 for level in range(_LEVELS)]
+    quadratics = new_quadratics(setting.state_dim, setting.action_dim, degree, ingredients.caution)
+    split = [setting.dimension + 3**level / 45 for level in range(_LEVELS)]
     # The noise decides most splits, so the number of episodes says little of the partition's size.
     grid = new_partition(
         setting.replace(episodes=None), split, 0, _BELIEF, 2 * quadratics.terms() + 8

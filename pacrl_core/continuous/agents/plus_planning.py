@@ -16,18 +16,22 @@ from pacrl_core.continuous.agents.plus_model import LEAST_SPAN, Model
 from pacrl_core.continuous.arrays import Fields, index, records, with_room
 from pacrl_core.continuous.partition import half
 
+KEPT = 250_000
+"""The most samples that a step keeps. Later ones only nudge and split their leaves."""
+
 _LONGEST_BLOCK = 8  # planning takes time in proportion
-_MISFIT = 0.1  # by how much steps that agree may seem to differ, in ranges times sides
-_SIGMAS = 3  # of evidence, at which steps are told apart
+_MISFIT = 0.2  # by how much steps that agree may seem to differ, in ranges times sides
+_SIGMAS = 4  # of evidence, at which steps are told apart
 
 _STEP: Fields = [("samples", "i8"), ("balls", "i8"), ("apart", "?")]
 _TOTALS: Fields = [
-    ("samples", "i8"),
-    ("due", "f8"),  # the samples at which to plan next
+    ("seen", "i8"),  # samples, kept or not
+    ("due", "f8"),  # the number seen at which to plan next
+    ("fresh", "?"),  # whether any has been kept since the last plan
     ("most_samples", "i8"),  # of any one step
     ("most_balls", "i8"),
-    ("evidence", "f8"),  # that the steps of a block differ
-    ("chance", "f8"),  # its variance if they do not
+    ("evidence", "(2,)f8"),  # by response: that the steps of a block differ
+    ("chance", "(2,)f8"),  # its variance if they do not
 ]
 
 
@@ -41,6 +45,7 @@ class Planner(NamedTuple):
     order: np.ndarray  # room to plan one step in: its balls, level by level
     moments: np.ndarray  # theirs, each with a last row that sums the step's own samples
     centre: np.ndarray
+    room: int  # for the samples of a step
     block: int
     tested: bool
 
@@ -52,9 +57,9 @@ class Planner(NamedTuple):
         reward: float,
         next_state: np.ndarray,
     ) -> int:
-        """Store a sample, and return its number."""
+        """Store a sample, and return its row. Once a step is full, all share one spare row."""
         totals, scales, number = self.totals[0], self.model.scales[0], self.steps[step].samples
-        if not totals.samples:
+        if not totals.seen:
             scales.origin = reward
         reward -= scales.origin
         scales.lowest, scales.highest = min(scales.lowest, reward), max(scales.highest, reward)
@@ -67,10 +72,11 @@ class Planner(NamedTuple):
         filed, root = self.filed[number, step], step - step % self.block + 1
         for slot in range(self.block):
             filed[slot, 0], filed[slot, 1] = root + slot, root + slot + 1
-        totals.samples += 1
-        self.steps[step].samples += 1
-        totals.most_samples = max(totals.most_samples, number + 1)
-        self.model.grid.table.tally[0].stored += len(sample) + self.block
+        totals.seen += 1
+        if number < self.room:
+            self.steps[step].samples += 1
+            totals.most_samples, totals.fresh = max(totals.most_samples, number + 1), True
+            self.model.grid.table.tally[0].stored += len(sample) + self.block
         return number
 
     def split(self, step: int, ball: int) -> None:
@@ -80,19 +86,25 @@ class Planner(NamedTuple):
 
     def plan(self) -> None:
         totals, horizon = self.totals[0], len(self.steps)
-        episodes = self.model.scales[0].episodes = totals.samples / horizon
+        episodes = self.model.scales[0].episodes = totals.seen / horizon
         totals.due = horizon * np.ceil(episodes * self.model.ingredients.growth)
-        step = horizon - 1
+        if episodes < self.room:  # so that the last plan comes when the steps are full
+            totals.due = min(totals.due, horizon * self.room)
+        step, totals.fresh = horizon - 1 if totals.fresh else -1, False
         while step >= 0:
             self.plan_step(step)
-            if step % self.block == 0:
-                # The 4 keeps a few leaves, whose evidence is far from normal, from deciding.
-                differ = totals.evidence > _SIGMAS * math.sqrt(totals.chance + 4)
-                totals.evidence = totals.chance = 0.0
-                if differ and self.tested:  # plan the block again, each step on its own for good
-                    self.steps[step].apart = True
-                    step = min(step + self.block, horizon)
+            if step % self.block == 0 and self.tested and self.steps_differ():
+                self.steps[step].apart = True  # for good; and the block is planned again
+                step = min(step + self.block, horizon)
             step -= 1
+
+    def steps_differ(self) -> bool:
+        """Use up the evidence. Each response has its own, so a noisy one cannot hide the other."""
+        totals, differ = self.totals[0], False
+        for response in range(2):
+            differ |= totals.evidence[response] > _SIGMAS * math.sqrt(totals.chance[response])
+            totals.evidence[response] = totals.chance[response] = 0.0
+        return differ
 
     def plan_step(self, step: int) -> None:
         model, moments, quadratics = self.model, self.moments, self.model.quadratics
@@ -158,9 +170,7 @@ class Planner(NamedTuple):
                 lowest, highest = min(lowest, future), max(highest, future)
                 model.place(ball, sample, dimension)
                 moments = self.moments[table.balls[ball].position]
-                quadratics.gather(moments, reward, future)
-                if lender == step:
-                    quadratics.add_row(moments[-1], 1.0)
+                quadratics.gather(moments, reward, future, lender == step)
         table.tally[0].work += (last - first) * self.steps[step].samples
         return max(highest - lowest, LEAST_SPAN * model.span())
 
@@ -197,8 +207,8 @@ class Planner(NamedTuple):
             # Steps visit different parts of a leaf, where its quadratic errs differently.
             allowed = chance + (_MISFIT * spans[response] * model.side(ball)) ** 2
             weight = chance / allowed
-            totals.evidence += weight * (gap * gap / allowed - 1)
-            totals.chance += 2 * weight * weight
+            totals.evidence[response] += weight * (gap * gap / allowed - 1)
+            totals.chance[response] += 2 * weight * weight
 
     def set_values(self, step: int) -> None:
         """Set each state cell's value to V at its centre."""
@@ -234,8 +244,8 @@ def new_planner(model: Model, setting: Setting, pool: str) -> Planner:
     block = 1 if pool == "never" else math.ceil(horizon / math.ceil(horizon / _LONGEST_BLOCK))
     width = setting.dimension + 1 + setting.state_dim
     require_memory(
-        8 * horizon * (width + block) * episodes,
-        f"episodes={episodes}: Ada-MB+ keeps every sample, which at horizon {horizon}",
+        8 * horizon * (width + block) * min(episodes, KEPT),
+        f"episodes={episodes}: the samples that Ada-MB+ keeps at horizon {horizon}",
     )
     require_memory(
         8 * size * (size + 2 * horizon) * model.quadratics.children(),
@@ -253,6 +263,7 @@ def new_planner(model: Model, setting: Setting, pool: str) -> Planner:
         np.zeros(1, np.uint32),
         np.zeros((1, size + 1, size)),
         np.zeros(setting.state_dim),
+        KEPT,
         block,
         pool == "tested",
     )

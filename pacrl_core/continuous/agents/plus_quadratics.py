@@ -20,23 +20,35 @@ REWARD, FUTURE = 0, 1
 
 
 @intrinsic
-def _add_multiple(typing_context: Any, total: Any, factor: Any, row: Any, columns: Any) -> Any:
-    """`total += factor * row`, in vector instructions, which numba does not use on short rows."""
+def _add_outer(typing_context: Any, total: Any, row: Any, last: Any, columns: Any) -> Any:
+    """`total += outer([*row, last], row)`, in the vector instructions that numba does not use."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = ir.VectorType(ir.DoubleType(), len(columns))
         target, source = (
-            builder.bitcast(context.make_array(kind)(context, builder, v).data, vector.as_pointer())
-            for kind, v in ((total, values[0]), (row, values[2]))
+            context.make_array(kind)(context, builder, value).data
+            for kind, value in ((total, values[0]), (row, values[1]))
         )
-        factors = vector(None)
-        for column in range(len(columns)):
-            factors = builder.insert_element(factors, values[1], ir.IntType(32)(column))
-        product = builder.fmul(factors, builder.load(source, align=8))
-        builder.store(builder.fadd(builder.load(target, align=8), product), target, align=8)
+
+        def at(start: Any, offset: int) -> Any:
+            return builder.gep(start, [ir.IntType(64)(offset)])
+
+        def packed(numbers: list[Any]) -> Any:
+            packing = vector(None)
+            for column, number in enumerate(numbers):
+                packing = builder.insert_element(packing, number, ir.IntType(32)(column))
+            return packing
+
+        # Read one by one: a vector load would wait for the writes that have just filled the row.
+        numbers = [builder.load(at(source, column)) for column in range(len(columns))]
+        whole = packed(numbers)
+        for i, factor in enumerate([*numbers, values[2]]):
+            line = builder.bitcast(at(target, i * len(columns)), vector.as_pointer())
+            product = builder.fmul(packed([factor] * len(columns)), whole)
+            builder.store(builder.fadd(builder.load(line, align=8), product), line, align=8)
         return context.get_dummy_value()
 
-    return types.none(total, types.float64, row, columns), generate
+    return types.none(total, row, types.float64, columns), generate
 
 
 @jit.methods
@@ -45,7 +57,7 @@ class Quadratics(NamedTuple):
     state_axes: tuple[int, ...]
     action_axes: tuple[int, ...]
     columns: tuple[int, ...]  # of a row
-    stiffness: np.ndarray  # of each term in the ridge: 1, or huge for a term left out
+    stiffness: np.ndarray  # of each term in the ridge; huge for a term left out
     u: np.ndarray  # the point at hand
     row: np.ndarray
     square: np.ndarray  # room to work in
@@ -88,18 +100,14 @@ class Quadratics(NamedTuple):
                 slope += self.summed(parts, j, i) * self.u[j]
             self.u[i] = min(max(slope / bend, -reach), reach)
 
-    def gather(self, moments: np.ndarray, reward: float, future: float) -> None:
-        """Add a sample at u to some moments."""
+    def gather(self, moments: np.ndarray, reward: float, future: float, own: bool) -> None:
+        """Add a sample at u to some moments. Their extra last row sums the `own` samples."""
         row, terms = self.row, self.terms()
         for i in range(self.dimension() + 1):
             for j in range(i, self.dimension() + 1):
                 row[self.term(i, j)] = self.u[i] * self.u[j]
         row[terms + REWARD], row[terms + FUTURE] = reward, future
-        for i in range(terms + 2):
-            self.add_row(moments[i], row[i])
-
-    def add_row(self, total: np.ndarray, factor: float) -> None:
-        _add_multiple(total, factor, self.row, self.columns)
+        _add_outer(moments, row, 1.0 * own, self.columns)
 
     def offset(self, child: int, i: int) -> float:
         """The s for which a parent's u_i is (s + u_i) / 2 in one of its children."""
@@ -141,9 +149,9 @@ class Quadratics(NamedTuple):
     def regress(
         self, moments: np.ndarray, response: int, ridge: float, fit: np.ndarray
     ) -> tuple[float, float, float]:
-        """Move `fit` to minimise its squared error plus ridge × the move's squared length.
+        """Move `fit` to minimise its squared error plus ridge × the move's stiff length².
 
-        Return that minimum, that squared length, and how many terms the samples have settled.
+        Return that minimum, the move's plain length², and how many terms the samples have settled.
         """
         system, move, terms = self.square, self.row, self.terms()
         column = terms + response
@@ -181,10 +189,12 @@ class Quadratics(NamedTuple):
         return total / sums[0]
 
 
-def new_quadratics(state_dim: int, action_dim: int, degree: int) -> Quadratics:
+def new_quadratics(state_dim: int, action_dim: int, degree: int, caution: float) -> Quadratics:
     dimension = state_dim + action_dim
-    terms = math.comb(dimension + 2, 2)
-    stiffness = np.where(np.arange(terms) < math.comb(dimension + degree, degree), 1, 1e100)
+    i, j = np.triu_indices(dimension + 1)
+    terms, slope, bend_in_action = len(i), (i == 0) & (j > 0), (i == j) & (i > state_dim)
+    stiffness = np.where(slope | bend_in_action, caution, 1.0)
+    stiffness[math.comb(dimension + degree, degree) :] = 1e100
     axes = tuple(range(state_dim)), tuple(range(action_dim)), tuple(range(terms + 2))
     room = np.ones(dimension + 1), np.zeros(terms + 2), np.zeros((terms + 2, terms + 2))
     return Quadratics(*axes, stiffness, *room)
