@@ -76,10 +76,15 @@ class Agent(Spec):
     def memory(self, setting: Setting) -> Any:
         raise NotImplementedError
 
+    @property
+    def tuned_field(self) -> str | None:
+        """The name of the number that tuning sets, if it has one."""
+        return "bonus" if isinstance(getattr(self, "bonus", None), float) else None
+
     def candidates(self, bonuses: Sequence[float] = BONUSES) -> list[Self]:
         """The versions of this agent among which tuning chooses."""
-        tunable = isinstance(getattr(self, "bonus", None), float)
-        return [self.replace(bonus=bonus) for bonus in bonuses] if tunable else [self]
+        name = self.tuned_field
+        return [self.replace(**{name: bonus}) for bonus in bonuses] if name else [self]
 
     def learner(
         self,

@@ -171,16 +171,6 @@ class Partition(NamedTuple):
         ).set_index(numbers)
         return leaves.sort_values(["step", *leaves.columns[2:-2]])
 
-    def state_cells(self) -> "pd.DataFrame":
-        """The state cells, with the value V that a model-based agent keeps for each."""
-        table = self.table
-        nodes = table.nodes[1 : table.tally["nodes"][0]]
-        cells = nodes[nodes["children"] == 0]
-        levels = table.balls["level"][cells["ball"]]
-        centres = table.corners[cells["ball"], : table.state_dim] + SIDES[levels, None] / 2
-        found = frame(step=cells["step"], level=levels, state_centre=centres, v=cells["value"])
-        return found.sort_values(["step", *found.columns[2:-1]], ignore_index=True)
-
 
 @jit.inline
 def _position(coordinate: float) -> int:

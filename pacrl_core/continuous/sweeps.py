@@ -25,7 +25,6 @@ TUNING_SEEDS = range(1_000_000, 1_000_020)
 """Far from the seeds 0, 1, 2, ... that results are reported on."""
 
 _STEPS_IN_A_JOB = 2_000_000
-_TUNED = ("bonus", "scale")
 _RECORDS = 40  # in a run, by default
 
 _Several = BeforeValidator(lambda given: given if np.iterable(given) else [given])
@@ -192,15 +191,13 @@ def _merit(result: Result) -> float:
 
 
 def _bonus(agent: Agent) -> float:
-    """The number that tuning sets, if the agent has one."""
-    settings = (getattr(agent, name, None) for name in _TUNED)
-    return next((value for value in settings if isinstance(value, float)), np.nan)
+    return getattr(agent, agent.tuned_field) if agent.tuned_field else np.nan
 
 
 def _labels(specs: Sequence[Any]) -> list[str]:
     """Each one's name, with the settings in which it differs from others of that name."""
     settings = [
-        {k: v for k, v in vars(spec).items() if not (k in _TUNED and isinstance(v, float))}
+        {k: v for k, v in vars(spec).items() if k != getattr(spec, "tuned_field", None)}
         for spec in specs
     ]
     seen = collections.defaultdict(set)

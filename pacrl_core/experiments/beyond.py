@@ -24,9 +24,7 @@ ABLATIONS = {
     "plans at growth 4": PLUS.replace(growth=4),
     "nudges like a mean": PLUS.replace(eagerness=1),
     "splits ignore the noise": PLUS.replace(patience=0),
-    "no standard error in the bonus": PLUS.replace(optimism=0),
-    "no sparsity in the bonus": PLUS.replace(curiosity=0),
-    "no bonus at all": PLUS.replace(optimism=0, curiosity=0),
+    "no bonus": PLUS.replace(curiosity=0),
     "aims at centres": PLUS.replace(reach=0),
     "no jitter": PLUS.replace(jitter=0),
 }
@@ -38,7 +36,7 @@ _ARRIVALS = ("beta", "uniform", "shifting")
 def draw(count: int, seed: int, fleet: int = 1) -> list[Builtin]:
     """Oil and ambulance problems in turn, or only ambulances for a larger fleet.
 
-    A longer draw begins with the shorter one. Ada-MB+ was designed with seeds 1 and 2.
+    A longer draw begins with the shorter one. Ada-MB+ was designed with seeds 1 to 4.
     """
     rng, problems = np.random.default_rng(seed), list[Builtin]()
     for number in range(count):

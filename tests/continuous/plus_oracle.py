@@ -81,9 +81,7 @@ class AdaMBPlus:
         return max(max(self.rewards) - min(self.rewards), 1e-9)
 
     def set_bonus(self, ball):
-        error = math.sqrt(sum(ball.noise / (ball.count + ball.ridge)))
-        unseen = self.span() * ball.side**self.dimension / (ball.count + 1)
-        ball.bonus = 0.25 * error + 3 * unseen
+        ball.bonus = 3 * self.span() * ball.side**self.dimension / (ball.count + 1)
 
     def aim(self, ball, state):
         u = np.append(ball.local(state), np.zeros(self.action_dim))

@@ -81,7 +81,7 @@ def test_it_goes_on_learning_when_it_can_keep_no_more_samples(monkeypatch):
 def test_actions_stray_by_students_t():
     learner = AdaMBPlus().learner(horizon=1)
     strays = np.array([learner.act(0, 0.2) for _ in range(4000)]) - 0.5
-    assert stats.kstest(strays / (0.02 * 1.02), stats.t(2).cdf).pvalue > 0.01
+    assert stats.kstest(strays / (0.02 * 1.05), stats.t(2).cdf).pvalue > 0.01
 
 
 def test_it_wanders_at_the_stated_rate():
@@ -96,7 +96,7 @@ def test_it_wanders_at_the_stated_rate():
 
 def test_it_finds_the_peak_of_a_quadratic_from_scattered_samples():
     learner, rng = (
-        EXACT.replace(reach=1, curiosity=0, optimism=0).learner(1),
+        EXACT.replace(reach=1, curiosity=0).learner(1),
         np.random.default_rng(0),
     )
     for x, a in rng.random((500, 2)):
@@ -150,7 +150,7 @@ AGENTS = st.builds(
     st.sampled_from(["tested", "always", "never"]),
     st.sampled_from([1.001, 1.35, 1e9]),
     st.sampled_from([1, 4, 1000]),
-    *[st.sampled_from([0, 1, 1000])] * 3,
+    *[st.sampled_from([0, 1, 1000])] * 2,
     *[UNIT] * 3,
 )
 

@@ -1,4 +1,5 @@
 import matplotlib.pyplot as plt
+import numba
 import numpy as np
 import pytest
 
@@ -68,8 +69,10 @@ def test_the_terms_of_the_decomposition_by_hand():
 def test_the_fall_of_values_telescopes_where_the_state_is_fixed():
     problem = PROBLEM.replace(horizon=1)
     recorded = lemmas.Run(problem, SMALL, 200, 0)
-    cells = recorded.record.learner.grid.state_cells()
-    last = cells[cells["state_centre"] > 0.5]["v"].iloc[0]
+    grid = recorded.record.learner.grid
+    last = grid.table.nodes["value"][
+        numba.njit(lambda grid, x: grid.cell(0, x))(grid, np.array([0.5]))
+    ]
     assert recorded.decomposition()["fall of Ṽ"].iloc[-1] == pytest.approx(1 - last)
     assert last < 1
 

@@ -207,11 +207,14 @@ class AnalysedAdaMB(Agent):
     def name(self) -> str:
         return "Ada-MB analysed"
 
+    @property
+    def tuned_field(self) -> str:
+        return super().tuned_field or "scale"
+
     def candidates(self, bonuses: Sequence[float] = BONUSES) -> list[Self]:
         """Its own bonuses are some hundred times c / sqrt(N), so the scale tried is (c / 5)²."""
-        if self.bonus is not None:
-            return super().candidates(bonuses)
-        return [self.replace(scale=round((bonus / 5) ** 2, 12)) for bonus in bonuses]
+        scales = [round((bonus / 5) ** 2, 12) for bonus in bonuses]
+        return super().candidates(scales if self.bonus is None else bonuses)
 
     def constants(self, setting: Setting) -> Lipschitz:
         known = self.lipschitz or setting.lipschitz

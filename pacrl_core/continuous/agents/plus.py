@@ -120,11 +120,11 @@ class AdaMBPlus(Agent):
     parent's. `caution` stiffens the fits of leaves, of slopes and of bends in the action. `pool`
     says when steps share samples: "tested", "always" or "never". It plans each time the samples
     have grown by the factor `growth`, and in between a sample moves its leaf `eagerness` times as
-    far as it would a mean. `patience` delays splits where there is noise. The bonus is `optimism`
-    standard errors, and `curiosity` weighs a term for sparse samples. An action is aimed within
-    `reach` of a leaf's half-width from its centre, and strays by about `jitter` times the leaf's
-    side, to which a slowly shrinking `least_side` is added. `wander` scales the small chance of a
-    uniform action, which frees a run that has stuck.
+    far as it would a mean. `patience` delays splits where there is noise. `curiosity` weighs the
+    bonus for sparse samples. An action is aimed within `reach` of a leaf's half-width from its
+    centre, and strays by about `jitter` times the leaf's side, to which a slowly shrinking
+    `least_side` is added. `wander` scales the small chance of a uniform action, which frees a run
+    that has stuck.
     """
 
     degree: Annotated[int, Field(ge=0, le=2), Number] = 2
@@ -135,11 +135,10 @@ class AdaMBPlus(Agent):
     growth: Annotated[float, Field(gt=1, le=1e9), Number] = 1.35
     eagerness: _Factor = 5.0
     patience: _Weight = 1.5
-    optimism: _Weight = 0.25
     curiosity: _Weight = 3.0
     reach: Unit = 0.4
     jitter: Unit = 0.02
-    least_side: Unit = 0.02
+    least_side: Unit = 0.05
     wander: _Weight = 1.0
 
     @property

@@ -5,7 +5,6 @@ variance of a sample about its quadratic, and a `leeway`, the variance of a coef
 parent's. Both are learnt on the way down the tree, so nothing depends on the scale of the rewards.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +36,7 @@ _SCALES: Fields = [
     ("origin", "f8"),  # the first reward: all are measured from it
     ("lowest", "f8"),
     ("highest", "f8"),
-    ("episodes", "f8"),  # at the last plan
+    ("episodes", "f8"),  # when a plan was last due
 ]
 
 
@@ -50,7 +49,6 @@ class Ingredients(NamedTuple):
     growth: float
     eagerness: float
     patience: float
-    optimism: float
     curiosity: float
     reach: float
     jitter: float
@@ -100,12 +98,9 @@ class Model(NamedTuple):
         return best, min(max(most, left * scales.lowest), left * (scales.highest + self.span()))
 
     def set_bonus(self, ball: int) -> None:
-        belief, variance = self.grid.table.balls[ball], 0.0
-        for response in range(2):
-            variance += belief.noise[response] / (belief.count + belief.ridge[response])
-        error = math.sqrt(variance)
-        sparsity = self.span() * self.side(ball) ** self.quadratics.dimension() / (belief.count + 1)
-        belief.bonus = self.ingredients.optimism * error + self.ingredients.curiosity * sparsity
+        belief = self.grid.table.balls[ball]
+        sparsity = self.side(ball) ** self.quadratics.dimension() / (belief.count + 1)
+        belief.bonus = self.ingredients.curiosity * self.span() * sparsity
 
     def set_prior(self, ball: int, response: int, noise: float, leeway: float) -> None:
         belief = self.grid.table.balls[ball]
