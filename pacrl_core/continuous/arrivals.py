@@ -39,6 +39,11 @@ class Arrivals(Spec):
 
         `span` gives the two ends of the line, in the positions' units.
         """
+        if (columns := len(getattr(samples, "columns", ()))) > 1:
+            raise ValueError(
+                f"samples is a table of {columns} columns, whose steps could be its rows or its"
+                " columns: give one column for all steps, or a list with one item for each"
+            )
         low, high = check("span", span, Range)
         steps = []
         for positions in _rows("samples", samples):
@@ -103,12 +108,7 @@ def _rows(name: str, given: Any) -> list[np.ndarray]:
         raise ValueError(
             f"{name}={given!r}: give a list of numbers, or a list of them for each step"
         )
-    if hasattr(given, "columns"):
-        if len(given.columns) != 1:
-            raise ValueError(
-                f"{name} is a table of {len(given.columns)} columns, whose steps could be its rows"
-                " or its columns: give one column for all steps, or a list with one item for each"
-            )
+    if len(getattr(given, "columns", ())) == 1:
         given = np.asarray(given).ravel()
     items = list(np.asarray(given) if hasattr(given, "__array__") else given)
     try:

@@ -51,6 +51,7 @@ def progress(ax: Axes, frame: pd.DataFrame, found: float) -> None:
     ax.plot(runs.index, runs, color=_PLUS, alpha=0.3, linewidth=0.8)
     ax.axhline(found, **style.REFERENCE)
     ax.set(xlabel="episode", ylabel=r"regret per episode, as a share of $V^\ast$", yscale="log")
+    estimates.plain_ticks(ax.yaxis, [0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1])
 
 
 def _factors(ax: Axes, ticks: list[float], label: str) -> None:

@@ -91,3 +91,8 @@ def test_specifications_are_immutable():
 def test_a_table_of_one_column_is_one_law_for_all_steps(make):
     column = [0.1, 0.2, 0.2, 0.7, 0.9]
     assert make(pd.DataFrame({"calls": column})) == make(pd.Series(column)) == make(column)
+
+
+def test_a_table_of_counts_has_a_row_for_each_step():
+    counts = [[1, 2, 3], [4, 0, 6]]
+    assert Arrivals.from_histogram(pd.DataFrame(counts)) == Arrivals.from_histogram(counts)

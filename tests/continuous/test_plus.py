@@ -29,7 +29,7 @@ def regret(problem, agent, episodes=2000, seeds=10):
     [
         (Oil("noise", 1, start="random", horizon=3), 80, 0),
         (Oil("laplace", 5, peak=0.3, horizon=3), 60, 0),
-        (Ambulance("shifting", 0.1, horizon=9), 25, 2),
+        (Ambulance("shifting", 0.1, horizon=9), 50, 2),
         (Ambulance(fleet=2, start="random", horizon=2), 30, 0),
     ],
     ids=str,

@@ -70,9 +70,8 @@ def test_the_fall_of_values_telescopes_where_the_state_is_fixed():
     problem = PROBLEM.replace(horizon=1)
     recorded = lemmas.Run(problem, SMALL, 200, 0)
     grid = recorded.record.learner.grid
-    last = grid.table.nodes["value"][
-        numba.njit(lambda grid, x: grid.cell(0, x))(grid, np.array([0.5]))
-    ]
+    cell = numba.njit(lambda grid, state: grid.cell(0, state))(grid, np.array([0.5]))
+    last = grid.table.nodes["value"][cell]
     assert recorded.decomposition()["fall of Ṽ"].iloc[-1] == pytest.approx(1 - last)
     assert last < 1
 
