@@ -32,6 +32,10 @@ FIRST_RESULTS = {
         "from pacrl_core import continuous as c\n"
         "c.run(c.Ambulance(), c.AdaMB(), 10**7, record_every=1000)"
     ),
+    "Ada-MB+, 10⁷ episodes, `record_every=1000`": (
+        "from pacrl_core import continuous as c\n"
+        "c.run(c.Ambulance(), c.AdaMBPlus(), 10**7, record_every=1000)"
+    ),
 }
 
 
@@ -140,6 +144,11 @@ def sizes() -> Iterator[dict]:
         ("Ada-MB, 20 seeds: episodes", 2000, lambda n: playing(episodes=n)),
         ("Ada-MB full, 20 seeds: episodes", 2000, lambda n: playing(None, AdaMB(update="full"), n)),
         ("Ada-MB+, 20 seeds: episodes", 2000, lambda n: playing(None, continuous.AdaMBPlus(), n)),
+        (
+            "Ada-MB+, 20 seeds, α = 1, where it splits most: episodes",
+            2000,
+            lambda n: playing(Ambulance("uniform", 1), continuous.AdaMBPlus(), n),
+        ),
         ("Ada-MB: seeds", 200, lambda n: playing(seeds=n)),
         ("Ada-MB, 20 seeds: horizon", 5, lambda n: playing(Ambulance(horizon=n))),
         (

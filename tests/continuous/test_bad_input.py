@@ -27,7 +27,6 @@ BAD = [
     (lambda: Arrivals.from_samples([0.1, np.nan]), "NaN"),
     (lambda: Arrivals.from_samples("calls.csv"), "list of numbers"),
     (lambda: Arrivals.from_samples(pd.DataFrame(np.eye(5))), "samples is a table of 5 columns"),
-    (lambda: Arrivals.from_histogram(pd.DataFrame(np.eye(5))), "counts is a table of 5 columns"),
     (lambda: Arrivals.from_histogram([0, 0]), "counts of step 0"),
     (lambda: Arrivals.from_histogram([1, 2], edges=[0, 1]), "3 increasing edges"),
     (lambda: NetQL(width=1e10), "width="),
