@@ -3,9 +3,8 @@
 A learner's memory is a `NamedTuple` of arrays, and `@methods` lets compiled code call the methods
 of its class. So one run loop serves every learner: `specialised` compiles it once for each.
 
-Kernels do not allocate. That lets numba drop reference counting, which would
-otherwise cost more than the learning. `fastmath` stays off: it changes last bits between
-processors, and so flips ties.
+Kernels do not allocate. That lets numba drop reference counting, which would otherwise cost more
+than the learning. `fastmath` stays off: it changes last bits between processors, and so flips ties.
 """
 
 import functools

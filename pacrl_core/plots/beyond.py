@@ -35,7 +35,11 @@ def ratios(ax: Axes, groups: dict[str, pd.DataFrame], headline: pd.DataFrame) ->
     for row, name in enumerate(headline["group"]):
         each = groups[name]["ratio"]
         ax.plot(each, np.full(len(each), row - 0.22), "|", color=_PLUS)
-    _factors(ax, [0.05, 0.1, 0.25, 0.5, 1], "regret of Ada-MB+ over that of the best tuned rival")
+    _factors(
+        ax,
+        [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1],
+        "regret of Ada-MB+ over that of the best tuned rival",
+    )
 
 
 def ablation(ax: Axes, frame: pd.DataFrame, title: str) -> None:

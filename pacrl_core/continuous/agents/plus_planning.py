@@ -88,7 +88,7 @@ class Planner(NamedTuple):
         totals, horizon = self.totals[0], len(self.steps)
         episodes = self.model.scales[0].episodes = totals.seen / horizon
         totals.due = horizon * np.ceil(episodes * self.model.ingredients.growth)
-        if episodes < self.room:  # so that the last plan comes when the steps are full
+        if episodes < self.room:  # so that the last refit comes when the steps are full
             totals.due = min(totals.due, horizon * self.room)
         step, totals.fresh = horizon - 1 if totals.fresh else -1, False
         while step >= 0:
@@ -113,7 +113,7 @@ class Planner(NamedTuple):
         assert self.samples.shape[2] == quadratics.dimension() + 1 + len(quadratics.state_axes)
         assert moments.shape[2] == quadratics.square.shape[1] == quadratics.terms() + 2
         self.list_balls(step)
-        spans = model.span(), self.gather(step)
+        spans = self.gather(step)
         for position in range(size - 1, -1, -1):
             first = balls[self.order[position]].children
             for number in range(quadratics.children() if first else 0):
@@ -146,8 +146,8 @@ class Planner(NamedTuple):
                 for j in range(quadratics.terms() + 2):
                     self.moments[position, i, j] = 0.0
 
-    def gather(self, step: int) -> float:
-        """Give each leaf the moments of its samples, and return the range of their futures."""
+    def gather(self, step: int) -> tuple[float, float]:
+        """Give each leaf the moments of its samples, and return the range of each response."""
         model, quadratics, table = self.model, self.model.quadratics, self.model.grid.table
         dimension, slot = quadratics.dimension(), step % self.block
         first, last = step - slot, min(step - slot + self.block, table.horizon)
@@ -167,12 +167,16 @@ class Planner(NamedTuple):
                     future = table.nodes[cell].value
                 if not model.ingredients.separate:
                     reward, future = reward + future, 0.0
-                lowest, highest = min(lowest, future), max(highest, future)
+                ahead = future if model.ingredients.separate else reward
+                lowest, highest = min(lowest, ahead), max(highest, ahead)
                 model.place(ball, sample, dimension)
                 moments = self.moments[table.balls[ball].position]
                 quadratics.gather(moments, reward, future, lender == step)
         table.tally[0].work += (last - first) * self.steps[step].samples
-        return max(highest - lowest, LEAST_SPAN * model.span())
+        least = LEAST_SPAN * model.span()
+        if model.ingredients.separate:
+            return model.span(), max(highest - lowest, least)
+        return max(highest - lowest, model.span()), least
 
     def leaf_under(self, ball: int, point: np.ndarray) -> int:
         balls = self.model.grid.table.balls

@@ -149,9 +149,9 @@ class Quadratics(NamedTuple):
     def regress(
         self, moments: np.ndarray, response: int, ridge: float, fit: np.ndarray
     ) -> tuple[float, float, float]:
-        """Move `fit` to minimise its squared error plus ridge × the move's stiff length².
+        """Move `fit` to minimise its squared error plus ridge × Σ stiffness × move².
 
-        Return that minimum, the move's plain length², and how many terms the samples have settled.
+        Return that minimum, Σ move², and how many terms the samples have settled.
         """
         system, move, terms = self.square, self.row, self.terms()
         column = terms + response
