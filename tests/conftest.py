@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,10 @@ ROOT = Path(__file__).parents[1]
 # Subprocesses, kernels and Dask workers inherit these.
 os.environ.setdefault("PACRL_CACHE", str(ROOT / ".cache"))
 os.environ["PYTHONPATH"] = str(ROOT)
+
+# A shell starts background jobs deaf to Ctrl-C, and the tests of it would then wait for ever.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 matplotlib.use("agg")
 
