@@ -167,3 +167,16 @@ def test_a_full_update_passes_on_a_change_too_small_to_show_in_the_mean_of_v():
             learner.observe(1, 0, action, reward, 0)
         learner.begin_episode()
     assert learner.leaves().q[0] == 0.5 - 2**-53
+
+
+@pytest.mark.parametrize(
+    "problem", [Oil(lam=5, horizon=3), Ambulance("shifting", fleet=2, horizon=2)], ids=str
+)
+def test_partitions_deeper_than_their_shortcuts(problem):
+    def split(level):
+        return level + 1
+
+    oracle = oracles.AdaMB(
+        *problem.setting(None).shape, lambda visits, level: 0.0, split, monotone=False
+    )
+    assert_follows(problem, AdaMB(0.0, split=split, monotone=False), oracle, 60)
