@@ -99,6 +99,14 @@ def test_a_copied_learner_goes_on_alike(clone):
     pd.testing.assert_frame_equal(twin.play(Oil(), 50), learner.play(Oil(), 50))
 
 
+def test_a_learner_with_its_own_bonus_goes_on_alike_in_another_process():
+    learner = continuous.learner_for(Oil(), AdaMB(lambda visits, level: 1 / visits))
+    learner.observe(0, 0.5, learner.act(0, 0.5), 0.3, 0.5)
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        remote = pool.submit(learner.play, Oil(), 50).result()
+    pd.testing.assert_frame_equal(remote, learner.play(Oil(), 50))
+
+
 def test_a_process_pool_gives_the_same_results():
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         remote = run(Oil(), AdaQL(), 50, seeds=3, executor=pool)
