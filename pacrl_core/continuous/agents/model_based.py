@@ -103,8 +103,9 @@ class ModelBased(NamedTuple):
         room = played.room
         played.room = 0  # any children share its row
         if grid.split_if_due(ball):
+            bonus = self.bonus.at(played.visits, played.level + 1)
             for child in range(played.children, table.tally[0].balls):
-                table.balls[child].bonus = self.bonus.at(played.visits, played.level + 1)
+                table.balls[child].bonus = bonus
         else:
             played.room = room
         if (played.children != 0) | (played.q != before):

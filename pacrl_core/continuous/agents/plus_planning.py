@@ -90,7 +90,13 @@ class Planner(NamedTuple):
         totals.due = horizon * np.ceil(episodes * self.model.ingredients.growth)
         if episodes < self.room:  # so that the last refit comes when the steps are full
             totals.due = min(totals.due, horizon * self.room)
-        step, totals.fresh = horizon - 1 if totals.fresh else -1, False
+        if totals.fresh:
+            totals.fresh = False
+            self.refit()
+
+    def refit(self) -> None:
+        horizon = len(self.steps)
+        step = horizon - 1
         while step >= 0:
             self.plan_step(step)
             if step % self.block == 0 and self.tested and self.steps_differ():
