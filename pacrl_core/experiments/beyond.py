@@ -107,21 +107,21 @@ def ratios(runs: pd.DataFrame, rivals: Sequence[Agent] = paper.AGENTS) -> pd.Dat
 
 def headline(groups: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """For each group of `ratios`, their geometric mean with its interval, and the worst."""
-    rows = [
-        (name, len(group), *intervals.geometric_mean(group.ratio), group.ratio.max())
+    return pd.DataFrame(
+        {"group": name, "problems": len(group)}
+        | intervals.geometric_mean(group.ratio).columns("ratio")
+        | {"worst": group.ratio.max()}
         for name, group in groups.items()
-    ]
-    columns = ["group", "problems", "ratio", "ratio_low", "ratio_high", "worst"]
-    return pd.DataFrame(rows, columns=columns)
+    )
 
 
 def curves(runs: pd.DataFrame) -> pd.DataFrame:
     """Each agent's regret by episode, as a geometric mean over the problems."""
-    rows = [
-        (*key, *intervals.geometric_mean(group.regret))
-        for key, group in runs.groupby(["agent", "episode"], sort=False)
-    ]
-    return pd.DataFrame(rows, columns=["agent", "episode", "regret", "regret_low", "regret_high"])
+    return pd.DataFrame(
+        {"agent": agent, "episode": episode}
+        | intervals.geometric_mean(group.regret).columns("regret")
+        for (agent, episode), group in runs.groupby(["agent", "episode"], sort=False)
+    )
 
 
 def ablation(
@@ -134,8 +134,7 @@ def ablation(
     )
     regrets = np.reshape([_regret(result).mean() for result in results], (len(problems), -1))
     factors = regrets[:, 1:] / regrets[:, :1]
-    factor, low, high = intervals.geometric_mean(factors)
-    columns = {"factor": factor, "factor_low": low, "factor_high": high}
+    columns = intervals.geometric_mean(factors).columns("factor")
     return pd.DataFrame({"change": list(ABLATIONS)} | columns | {"worst": factors.max(axis=0)})
 
 
