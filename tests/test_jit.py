@@ -58,6 +58,22 @@ def test_an_edit_to_a_kernel_or_its_callee_is_never_stale(package_copy, callee):
     assert package_copy.run(ASK) == "32 compiled"
 
 
+def test_a_kernel_that_calls_another_is_loaded_with_it(package_copy):
+    package_copy.write("tabular/callee.py", CALLEE.format(2).replace("inline", "kernel"))
+    package_copy.write("tabular/kernel.py", KERNEL.format("tabular.callee", "scaled(3)"))
+    callee = "from pacrl_core.tabular.callee import scaled\n"
+    assert package_copy.run(callee + "print(scaled(1))") == "2"
+    assert package_copy.run(ASK + callee + "print(len(scaled.signatures))") == "26 compiled\n1"
+    assert package_copy.run(ASK) == "26 loaded"
+    assert package_copy.run(ASK + callee + "print(scaled(4), answer(1))") == "26 loaded\n8 8"
+
+
+def test_an_inlined_function_can_print(capsys):
+    show = jit.inline(lambda x: print("x is", x))
+    jit.kernel(lambda x: show(min(x, 3)))(5)
+    assert capsys.readouterr().out == "x is 3\n"
+
+
 def test_an_edit_under_a_running_process_does_not_poison_the_cache(package_copy):
     package_copy.write("tabular/callee.py", CALLEE.format(2))
     package_copy.write("tabular/kernel.py", KERNEL.format("tabular.callee", 1))

@@ -20,7 +20,6 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba._dispatcher import compute_fingerprint
 from numba.core import cgutils, serialize, types
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
@@ -28,14 +27,13 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import (
     intrinsic,
-    lower_builtin,
+    models,
     register_jitable,
     register_model,
-    type_callable,
 )
 
 from pacrl_core._internals import sources, store
-from pacrl_core._internals.inlining import Inlined
+from pacrl_core._internals.compiler import Lean
 
 if numba.config.DISABLE_JIT:
     raise ImportError(
@@ -51,14 +49,14 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
+    "pipeline_class": Lean,
 }
-_INLINED = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": Inlined}
+_INLINED = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
 _with_methods: set[type] = set()
-_addresses: dict[tuple, int] = {}
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and keep it on disk. It cannot allocate."""
+    """Compile a function once, for Python and other kernels to call, and keep it on disk."""
     return _compiled(function, ())
 
 
@@ -113,35 +111,6 @@ def caller(signature: Any) -> Callable[[int, tuple], Any]:
     return call
 
 
-def apart(compiled: Any) -> Callable[[int, tuple], Any]:
-    """Make `call(address, arguments)`, by which other kernels call this one at its `address`.
-
-    numba would copy it into each of them and optimise it again, which for policy iteration takes a
-    second every time. From Python the address is ignored.
-    """
-
-    def call(start: int, arguments: tuple) -> Any:
-        return compiled(*arguments)
-
-    def typed(start: Any, arguments: Any) -> Any:
-        kinds = tuple(map(types.unliteral, arguments))
-        compiled.compile(kinds)
-        return compiled.overloads[kinds].signature.return_type(types.intp, types.Tuple(kinds))
-
-    type_callable(call)(lambda context: typed)
-    lower_builtin(call, types.intp, types.BaseTuple)(_call_by_address)
-    return call
-
-
-def address_for(compiled: Any, *arguments: Any) -> int:
-    """Where a kernel starts, once compiled for arguments of these types."""
-    # numba's own key for the types, which takes a hundredth of the time that finding them does.
-    key = compiled, _classes(arguments), compute_fingerprint(arguments)
-    if key not in _addresses:
-        _addresses[key] = address(compiled, tuple(map(numba.typeof, arguments)))
-    return _addresses[key]
-
-
 def _call_by_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     returned, taken = signature.return_type, tuple(signature.args[1])
     pointer = context.call_conv.get_function_type(returned, taken).as_pointer()
@@ -166,6 +135,8 @@ def dispatcher(function: Callable[..., Any], **options: Any) -> Any:
                 gc.disable()
                 return usual(signature)
             finally:
+                gc.freeze()  # these two make the new objects old, without a look at them
+                gc.unfreeze()
                 resume()
 
     def compile_aside(signature: Any) -> Any:
@@ -186,6 +157,8 @@ def dispatcher(function: Callable[..., Any], **options: Any) -> Any:
 def _compiled(function: Function, classes: tuple[type, ...]) -> Function:
     parts: tuple[Any, ...] = (function, *classes)
     compiled = dispatcher(function, **_OPTIONS)
+    typed = compiled.get_call_template  # would compile it again for each constant it is called with
+    compiled.get_call_template = lambda args, kws: typed(tuple(map(types.unliteral, args)), kws)
     # No version covers a reader's code, and another process could not load a local class.
     if all(sources.is_ours(part.__module__) and "<" not in part.__qualname__ for part in parts):
         compiled._cache = _KernelCache(parts)
@@ -203,13 +176,21 @@ class _KernelCache(NullCache):
         self.parts = parts
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        reduced = store.load(*self._place(signature, context.codegen()))
-        return None if reduced is store.MISSING else CompileResult._rebuild(context, *reduced)
+        # numba would first import all that it can compile, which is a third of a warm start.
+        if (stored := store.load(*self._place(signature, context.codegen()))) is store.MISSING:
+            return None
+        machine_code, reduced = stored
+        for callee in machine_code[:-1]:
+            context.codegen().unserialize_library(callee)
+        result = CompileResult._rebuild(context, *reduced)
+        result.library.machine_code = machine_code
+        return result
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if not result.library.has_dynamic_globals:  # addresses, which the next process lacks
-            store.save(*self._place(signature, result.codegen), result._reduce(), serialize.dumps)
+            code = result.library.machine_code
+            stored = code, (code[-1], *result._reduce()[1:])
+            store.save(*self._place(signature, result.codegen), stored, serialize.dumps)
 
     def _place(self, signature: Any, codegen: Any) -> tuple[str, str]:
         names = [f"{part.__module__}.{part.__qualname__}" for part in self.parts]
@@ -242,7 +223,25 @@ class _Method(types.BoundFunction):
         return self.function.get_impl_key(signature.as_function())
 
 
-register_model(_Method)(lambda models, method: models[method.this])
+register_model(_Method)(lambda known, method: known[method.this])
+
+
+class _PassedWhole(models.TupleModel):
+    """numba takes a tuple apart for each call, into hundreds of numbers for a memory."""
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    from_argument = as_argument
+
+
+@register_model(types.NamedTuple)
+def _model(known: Any, kind: Any) -> Any:
+    ours = sources.is_ours(kind.instance_class.__module__)
+    return (_PassedWhole if ours else models.TupleModel)(known, kind)
 
 
 # `overload_method` cannot serve: it would give one name to every named tuple of the process.

@@ -104,7 +104,6 @@ class Model(NamedTuple):
     tie: float
     tolerance: float  # a residual that is good enough, whatever the rounding
     scratch: Scratch
-    planner: int = 0  # where `iterate` starts; only `new_model` lets compiled code plan
 
     def believe(self, tally: Tally, pair: int) -> None:
         """Take the pair's mean reward and its frequencies from the tally."""
@@ -180,26 +179,25 @@ def new_model(
     model = model_of(mdp, np.full(mdp.shape, unknown), sets, extra)
     model.size[:], model.successor[:], model.probability[:] = 0, 0, 1
     model.v[:], model.policy[:] = unknown, mdp.allowed.argmax(axis=1)
-    planner = jit.address_for(iterate, model, 0, 0, 0, 0)
-    return model._replace(ceiling=float(ceiling), planner=planner)
+    return model._replace(ceiling=float(ceiling))
 
 
 @jit.inline
 def plan(model: Model) -> int:
     """Bring `v` and `policy` up to date, and return the work."""
-    return _iterate(model.planner, (model, 0, len(model.v), 1, UNLIMITED))[2]
+    return iterate(model, 0, len(model.v), 1, UNLIMITED)[2]
 
 
 @jit.inline
 def replan(model: Model, state: int) -> int:
     """`plan`, where only the beliefs about this state's actions have changed since the last."""
-    return _iterate(model.planner, (model, signed(state), state + 1, 1, UNLIMITED))[2]
+    return iterate(model, signed(state), state + 1, 1, UNLIMITED)[2]
 
 
 @jit.inline
 def sweep(model: Model) -> int:
     """Replace `v` by max Q, and `policy` by its actions: one step of value iteration."""
-    return _iterate(model.planner, (model, 0, len(model.v), 1, 0))[2]
+    return iterate(model, 0, len(model.v), 1, 0)[2]
 
 
 @jit.kernel
@@ -244,9 +242,6 @@ def iterate(model: Model, start: int, stop: int, step: int, budget: int) -> tupl
             model.rival[s] += model.gamma * rise
         if spent_up:
             return False, all_solved, work
-
-
-_iterate = jit.apart(iterate)
 
 
 @jit.inline

@@ -1,0 +1,136 @@
+"""numba's compiler, less the work that our kernels do not need.
+
+numba optimises every function three times and emits its machine code, and does it all again in each
+caller, and in the caller's caller. A kernel here is some fifty small functions. So we only
+translate those, and the kernel links them, optimises once and emits. Another kernel that it calls
+is left where it is. The whole halves the time to compile, and leaves the code as fast.
+"""
+
+import collections
+from typing import Any
+
+from llvmlite import binding as llvm
+from numba.core import ir, targetconfig, typed_passes
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import register_pass
+from numba.core.lowering import Lower
+
+
+class _Unoptimised(JITCodeLibrary):
+    """The LLVM code of one function."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def link_into(self, module: Any) -> list[Any]:
+        """Copy all that this calls into a module, but for kernels. Returns all, kernels too."""
+        called: dict[Any, None] = {}
+
+        def visit(library: Any) -> None:
+            if library not in called:
+                for callee in library._linking_libraries if isinstance(library, _Part) else ():
+                    visit(callee)
+                called[library] = None
+
+        for library in self._linking_libraries:
+            visit(library)
+        for library in reversed(called):  # LLVM copies only what is already called
+            if isinstance(library, _Part):
+                module.link_in(library._final_module, preserve=True)
+            elif not hasattr(library, "machine_code"):
+                module.link_in(library._get_module_for_linking(), preserve=True)
+        return list(called)
+
+
+class _Part(_Unoptimised):
+    """A function that has no machine code of its own: its callers copy it."""
+
+    codegen = property(lambda self: self)  # so that numba calls `set_env` here
+    environment: tuple = ()
+
+    def set_env(self, *environment: Any) -> None:
+        self.environment = environment
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    def finalize(self) -> None:
+        self._finalized = True
+        for function in self._final_module.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.linkage = "linkonce_odr"  # dropped once it is inlined
+
+    def _get_module_for_linking(self) -> Any:
+        self._ensure_finalized()
+        module = self._final_module.clone()
+        self.link_into(module)
+        return module
+
+
+class _Whole(_Unoptimised):
+    """A kernel. Its `machine_code` lists that of the kernels that it calls, and then its own."""
+
+    def finalize(self) -> None:
+        called = self.link_into(self._final_module)
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        options.slp_vectorization = False  # as numba has it
+        options.loop_unrolling = False  # our loops are short: this gains a tenth of the compiling
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
+        self.enable_object_caching()
+        self._finalize_final_module()
+        needed = (code for library in called for code in getattr(library, "machine_code", ()))
+        self.machine_code = [*dict.fromkeys(needed), self.serialize_using_object_code()]
+        for library in called:
+            self._dynamic_globals += library._dynamic_globals
+            if getattr(library, "environment", None):  # which `print` needs
+                self._codegen.set_env(*library.environment)
+
+
+class _Lower(Lower):
+    """Keeps variables out of memory where it can, as LLVM is slow to take a large tuple apart."""
+
+    def _find_singly_assigned_variable(self) -> None:
+        super()._find_singly_assigned_variable()
+        lines = (line for block in self.blocks.values() for line in block.find_insts(ir.Assign))
+        times = collections.Counter(line.target.name for line in lines)
+        first = (line.target.name for line in self.blocks[min(self.blocks)].find_insts(ir.Assign))
+        self._singly_assigned_vars |= {name for name in first if times[name] == 1}
+
+    def delvar(self, name: str) -> None:
+        """There is no reference to release."""
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):
+    _name, lowering_class = "pacrl_lowering", _Lower
+
+
+class Lean(Compiler):
+    """numba's `pipeline_class` for kernels, and for the functions that they inline."""
+
+    def define_pipelines(self) -> list[Any]:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [
+            (_Lowering if step is typed_passes.NativeLowering else step, description)
+            for step, description in pipeline.passes
+        ]
+        return [pipeline]
+
+    def compile_extra(self, function: Any) -> Any:
+        codegen = self.state.targetctx.codegen()
+        kind = _Part if self.state.flags.no_cpython_wrapper else _Whole
+        self.state.library, usual = kind(codegen, function.__qualname__), codegen.create_library
+
+        def create_library(name: str) -> Any:  # for numba's own functions, such as `min`
+            flags = targetconfig.ConfigStack().top()
+            return (
+                _Part(codegen, name) if flags.no_cpython_wrapper and not flags.nrt else usual(name)
+            )
+
+        try:
+            codegen.create_library = create_library
+            return super().compile_extra(function)
+        finally:
+            codegen.create_library = usual
