@@ -1,22 +1,25 @@
 """A learner's memory is a tuple of arrays, numbers and further tuples. These serve any of them."""
 
+import functools
 import pickle
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-_START_REPEATS, _START_SECONDS = 30, 0.005  # the most spent on seeing that `start` repeats itself
+_START_REPEATS = 20  # to see that `start` repeats itself
+_TRIAL_BYTES = 2**24  # the most that the copies of a memory add up to, in such a trial
 
 
-def arrays(memory: Any) -> Iterator[np.ndarray]:
+def arrays(memory: Any) -> list[np.ndarray]:
     """Each array in a memory, however nested."""
-    if isinstance(memory, np.ndarray):
-        yield memory
-    elif isinstance(memory, tuple):
-        for part in memory:
-            yield from arrays(part)
+    return [part for part in _parts(memory) if isinstance(part, np.ndarray)]
+
+
+def _parts(memory: Any) -> list[Any]:
+    if isinstance(memory, tuple):
+        return [inner for part in memory for inner in _parts(part)]
+    return [memory]
 
 
 def mapped(memory: Any, function: Callable[[np.ndarray], Any], kept: Any = ()) -> Any:
@@ -54,37 +57,36 @@ class Blank:
         return changing
 
 
+def affordable(memory: Any, turns: int) -> int:
+    """How many of so many turns a trial may take, if each copies this memory."""
+    return min(turns, 2 + _TRIAL_BYTES // (1 + sum(array.nbytes for array in arrays(memory))))
+
+
 def started(start: Callable[..., Any], *arguments: Any) -> Any:
-    """What a reader's `start` returns, if it is the same each time: every seed begins from it."""
+    """A fresh copy of what a reader's `start` returns, which must be the same each time."""
+    _require_repeatable(start, *arguments)
+    return mapped(start(*arguments), lambda array: np.array(array, order="C"))
 
-    def attempt() -> tuple[Any, Any]:
-        own = _arrays_and_numbers(start(*arguments))
-        content = repr(mapped(own, lambda array: (array.shape, hash(array.tobytes()))))
+
+@functools.lru_cache(16)
+def _require_repeatable(start: Callable[..., Any], *arguments: Any) -> None:
+    def content(own: Any) -> list[Any]:
         # A draw from np.random moves its state, even if the number drawn is the same again.
-        return own, (content, pickle.dumps(np.random.get_state()))  # noqa: NPY002
+        state = np.random.get_state()  # noqa: NPY002
+        return [pickle.dumps(part) for part in (*_parts(own), state)]
 
-    (own, first), deadline = attempt(), time.perf_counter() + _START_SECONDS
-    for _ in range(_START_REPEATS):
-        if attempt()[1] != first:
-            raise ValueError(
-                "start draws random numbers, or returns another memory each time, which no seed"
-                " would fix: draw in a function that is given an rng, and make arrays with"
-                " np.zeros and not np.empty"
+    own = start(*arguments)
+    for part in _parts(own):
+        is_array = isinstance(part, np.ndarray) and part.dtype.kind in "biuf"
+        if not (is_array or isinstance(part, int | float | np.number | np.bool_)):
+            raise TypeError(
+                f"start returned a {type(part).__name__}: the memory must be an array of numbers,"
+                " or a tuple of such arrays and numbers"
             )
-        if time.perf_counter() > deadline:
-            break
-    return own
-
-
-def _arrays_and_numbers(part: Any) -> Any:
-    """A fresh copy of what `start` returned, so that no run can change the next one's."""
-    if isinstance(part, np.ndarray) and part.dtype.kind in "biuf":
-        return np.array(part, order="C")
-    if isinstance(part, tuple):
-        return getattr(part, "_make", tuple)([_arrays_and_numbers(each) for each in part])
-    if isinstance(part, int | float | np.number | np.bool_):
-        return part
-    raise TypeError(
-        f"start returned a {type(part).__name__}: the memory must be an array of numbers, or a"
-        " tuple of such arrays and numbers"
-    )
+    first = content(own)
+    if any(content(start(*arguments)) != first for _ in range(affordable(own, _START_REPEATS))):
+        raise ValueError(
+            "start draws random numbers, or returns another memory each time, which no seed would"
+            " fix: draw in a function that is given an rng, and make arrays with np.zeros and not"
+            " np.empty"
+        )

@@ -9,7 +9,7 @@ import pytest
 
 from pacrl_core import cache, checks, tabular
 from pacrl_core._internals import store
-from pacrl_core._internals.user_code import UserFunction
+from pacrl_core._internals.freezing import UserFunction
 
 JOBS = """def power(x):
     print("computed", x)

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from pacrl_core._internals import randomness
-from pacrl_core._internals.user_code import UserFunction
+from pacrl_core._internals.freezing import UserFunction
+from pacrl_core._internals.user_code import NOTHING, adapted
 
 CELL = """import numba, types
 import numpy as np
@@ -106,9 +107,12 @@ def test_what_cannot_be_frozen_or_compiled_gets_a_message():
     with pytest.raises(ValueError, match="again refers to itself"):
         UserFunction(run_cell("def again(x):\n    return again(x)").again)
     frozen = UserFunction(run_cell("def step(x):\n    return open(x)").step)
-    message = "cannot compile step, which must be a step function"
-    with pytest.raises(TypeError, match=message), frozen.compiling("a step function"):
-        frozen.jitted(1.0)
+    with pytest.raises(TypeError, match=r"cannot compile step as f\(x\)"):
+        verify(frozen, x=1.0)
+
+
+def verify(frozen, **arguments):
+    return adapted(frozen, f"f({', '.join(arguments)})", NOTHING, arguments).verify(**arguments)
 
 
 def function(code):
@@ -121,6 +125,7 @@ SAME_AS_PYTHON = {
     "a power in an inner function": "def f(n, rng): return (lambda k: 2**-k)(n)",
     "a default": "def f(n, rng, c=0.5, *, table=np.ones(2)): return c * n + table[0]",
     "a partial": "f = functools.partial(lambda a, n, rng, b, c=3: a * n + b * c, 2, b=5)",
+    "a partial with a default left": "f = functools.partial(lambda a, n, rng, c=3: a * n + c, 2)",
     "a partial as a helper": "g = functools.partial(lambda a, n: a * n, 2)\nf = lambda n, _: g(n)",
     "a helper's signature": "g = numba.njit('i8(f8)')(lambda x: x / 2)\nf = lambda n, _: g(n)",
     "a helper's locals": "@numba.njit(locals={'y': numba.uint8})\ndef g(x):\n y = 100 * x\n"
@@ -138,8 +143,8 @@ SAME_AS_PYTHON = {
 @pytest.mark.parametrize("case", SAME_AS_PYTHON)
 def test_compiled_code_means_what_python_does(case):
     cell = run_cell(f"import functools, numba, numpy as np\n{SAME_AS_PYTHON[case]}")
-    compiled = pickle.loads(pickle.dumps(UserFunction(cell.f))).taking(2)
-    compiled.verify([(3, randomness.Generator(0))], "f")
+    compiled = pickle.loads(pickle.dumps(UserFunction(cell.f)))
+    verify(compiled, n=3, rng=randomness.Generator(0))
     for seed in range(20):
         found = compiled.jitted(3, randomness.Generator(seed))
         assert found == pytest.approx(cell.f(3, randomness.Generator(seed)))
@@ -156,7 +161,7 @@ def test_compiled_code_means_what_python_does(case):
 )
 def test_a_function_that_means_something_else_compiled_is_refused(body, message):
     with pytest.raises(ValueError, match=message):
-        function(f"def f(n, table): {body}").verify([(3, np.zeros(1))], "f")
+        verify(function(f"def f(n, table): {body}"), n=3, table=np.zeros(1))
 
 
 def test_an_edited_enum_in_a_readers_module_changes_the_fingerprint(monkeypatch):
@@ -189,8 +194,8 @@ def test_what_only_a_name_could_identify_equals_nothing_else():
 
 
 def test_the_wrong_number_of_arguments_gets_a_message():
-    with pytest.raises(ValueError, match="must take 2 arguments"):
-        UserFunction(functools.partial(lambda a, x: x, 1)).taking(2)
+    with pytest.raises(TypeError, match="must take 2 arguments"):
+        verify(UserFunction(functools.partial(lambda a, x: x, 1)), x=1, y=2)
 
 
 @pytest.mark.parametrize(

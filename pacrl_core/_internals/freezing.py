@@ -11,22 +11,95 @@ import enum
 import functools
 import hashlib
 import inspect
+import pickle
+import re
 import sys
 import types
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Annotated, Any
 
 import numba
 import numpy as np
 from numba.extending import is_jitted
+from pydantic import PlainValidator
 
 from pacrl_core._internals import jit, python_meaning, sources
 
 _OPTIONS = {"nogil": True, "boundscheck": True, "_nrt": True}
 
 
-class Freezer:
+class UserFunction:
+    """A plain or jitted function, or a `partial` of one, with its globals as they are now.
+
+    Attributes
+    ----------
+    plain, jitted
+        Frozen copies of it: as it was given, and compiled.
+    fingerprint
+        A hash of all that it runs. Equal functions have equal fingerprints, and no others do.
+    identified
+        Whether another process would find the same fingerprint, so that results may be stored.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        inner = function.func if isinstance(function, functools.partial) else function
+        if not inspect.isfunction(getattr(inner, "py_func", inner)):
+            raise ValueError(f"a plain or jitted function is needed, not {function!r}")
+        freezer = _Freezer(compiled=False)
+        self.name, self.plain = inner.__name__, freezer.frozen(function)
+        self.fingerprint, self.identified = freezer.hash.hexdigest(), freezer.identified
+
+    @classmethod
+    def of(cls, function: Any) -> "UserFunction":
+        return function if isinstance(function, cls) else cls(function)
+
+    @functools.cached_property
+    def jitted(self) -> Any:
+        return self.plain if is_jitted(self.plain) else _Freezer(compiled=True).frozen(self.plain)
+
+    @property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        return inspect.signature(self.plain).parameters
+
+    def asks_for(self, name: str, after: int) -> bool:
+        """Whether a parameter follows the first so many that has this name, or has no default."""
+        following = list(self.parameters.values())[after:][:1]
+        return any(each.default is each.empty or each.name == name for each in following)
+
+    def require(self, usage: str, *keywords: str) -> list[str]:
+        """The arguments in a usage such as "bonus(visits, level)", if it can be called so."""
+        names, signature = re.findall(r"\w+", usage)[1:], inspect.signature(self.plain)
+        try:
+            signature.bind(*names, **dict.fromkeys(keywords))
+        except TypeError:
+            raise TypeError(
+                f"{self.name}{signature} must take {len(names)} arguments, as in {usage}"
+            ) from None
+        return names
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, UserFunction) and other.fingerprint == self.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __getstate__(self) -> bytes:
+        # Plain pickle would store the function by a name, which no other process could look up.
+        return numba.cloudpickle.dumps({k: v for k, v in vars(self).items() if k != "jitted"})
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
+
+
+Frozen = Annotated[Any, PlainValidator(UserFunction.of)]
+"""The type of a spec's field that holds a reader's function."""
+
+
+class _Freezer:
     """Makes one copy. With `compiled`, its plain functions are compiled as well as its jitted ones.
 
     `identified` is false if it met a value that only its name, and not its content, could tell.
@@ -41,9 +114,7 @@ class Freezer:
     def frozen(self, value: Any, attributes: tuple[str, ...] = ()) -> Any:
         """A copy of `value`. Of a module it takes only these attributes."""
         if isinstance(value, functools.partial):
-            remaining = inspect.signature(value).parameters.values()
-            names = [each.name for each in remaining if each.kind < each.VAR_POSITIONAL]
-            value = forwarding(value.func, len(names), value.args, value.keywords)
+            value = _spelt_out(value)
         if name := _library_name(value):
             self._note(name)
             return value
@@ -104,7 +175,7 @@ class Freezer:
         keywords = function.__kwdefaults__ or {}
         last = [keywords.get(name) for name in code.co_varnames[code.co_argcount : count]]
         defaults = tuple(frozen("default", v) for v in (*(function.__defaults__ or ()), *last))
-        code = code.replace(co_argcount=count, co_kwonlyargcount=0)
+        code = code.replace(co_argcount=count, co_posonlyargcount=0, co_kwonlyargcount=0)
         self._entered.pop()
         closure = tuple(map(types.CellType, cells))
         return types.FunctionType(code, scope, function.__name__, defaults or None, closure)
@@ -126,33 +197,16 @@ class Freezer:
         self.hash.update(repr(facts).encode() + b"\0")
 
 
-def forwarding(
-    function: Any, count: int, before: Sequence[Any] = (), keywords: dict[str, Any] | None = None
-) -> Callable[..., Any]:
-    """A plain function of exactly `count` arguments, which calls `function` with all the rest.
-
-    numba calls neither a `partial` nor, through a fixed signature, a function with defaults.
-    """
-    taken = [f"argument_{number}" for number in range(count)]
-    plain = getattr(function, "py_func", function)
-    bound = inspect.signature(plain).bind(*before, *map(_Taken, taken), **(keywords or {}))
-    bound.apply_defaults()
-    scope: dict[str, Any] = {"__name__": "__main__", "function": function}
-
-    def spelt(value: Any) -> str:
-        if isinstance(value, _Taken):
-            return str(value)
-        scope[name := f"value_{len(scope)}"] = value
-        return name
-
-    passed = [*map(spelt, bound.args), *(f"{k}={spelt(v)}" for k, v in bound.kwargs.items())]
-    exec(f"def forward({', '.join(taken)}): return function({', '.join(passed)})", scope)
-    scope["forward"].__name__ = plain.__name__
-    return scope["forward"]
-
-
-class _Taken(str):
-    """The name of an argument that is passed on."""
+def _spelt_out(given: functools.partial) -> Callable[..., Any]:
+    """A `partial` as a plain function, which numba can compile."""
+    left = inspect.signature(given).parameters.values()
+    names = [each.name for each in left if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    scope = {f"_{place}": value for place, value in enumerate(given.args)}
+    passed = ", ".join([*scope, *(f"{name}={name}" for name in names)])
+    function = eval(f"lambda {', '.join(names)}: _call({passed})", scope | {"_call": given.func})
+    function.__defaults__ = tuple(each.default for each in left if each.default is not each.empty)
+    function.__name__ = given.func.__name__
+    return function
 
 
 def _library_name(value: Any) -> str | None:

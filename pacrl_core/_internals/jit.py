@@ -79,15 +79,6 @@ def specialised(function: Function, *memories: tuple) -> Function:
     return _specialised(function, tuple(found for each in memories for found in _classes(each)))
 
 
-def entry(function: Callable[..., Any], memory: tuple, *arguments: Any) -> Callable[..., Any]:
-    """`specialised`, for arguments of exactly these types, which it does not look at again.
-
-    Finding the type of a memory takes numba longer than a whole episode takes to play.
-    """
-    kinds = tuple(map(numba.typeof, (memory, *arguments)))
-    return _specialised(function, _classes(memory)).compile(kinds)  # type: ignore[attr-defined]
-
-
 def address(function: Any, signature: Any) -> int:
     """Compile a jitted function, and return where it starts, for a `caller` of that signature."""
     function.compile(signature)

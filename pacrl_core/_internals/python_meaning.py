@@ -5,6 +5,7 @@ numba makes `2 ** -level` 0, lets `4 ** level` overflow, and lacks `np.clip` of 
 which most learners want, and its `rng.beta` is biased if both parameters are tiny.
 """
 
+import functools
 import inspect
 import operator
 from typing import Any
@@ -40,55 +41,6 @@ def _power_by_type(base: Any, exponent: Any) -> Any:
         return base**exponent
 
     return whole if isinstance(base, _WHOLE) and isinstance(exponent, _WHOLE) else _power
-
-
-@rewrites.register_rewrite("before-inference")
-class _Powers(rewrites.Rewrite):
-    """`a ** -b` and `a ** -2` become fractions. Any other power but `a ** 2` is checked."""
-
-    def match(self, function: Any, block: Any, *_: Any) -> bool:
-        self.block, self.found = block, {}
-        if MARK in function.func_id.func.__globals__:
-            for line in block.find_insts(ir.Assign):
-                if exponent := _exponent(function, line.value):
-                    source = ir_utils.guard(ir_utils.get_definition, function, exponent)
-                    constant = source.value if isinstance(source, ir.Const) else None
-                    if _field(source, "fn") is operator.neg or (constant or 0) < 0:
-                        self.found[id(line)] = _fractional_power, exponent
-                    elif constant is None:
-                        self.found[id(line)] = _power, exponent
-        return bool(self.found)
-
-    def apply(self) -> Any:
-        body = []
-        for line in self.block.body:
-            if id(line) in self.found:
-                (power, exponent), where = self.found[id(line)], line.loc
-                name = self.block.scope.redefine("$power", where)
-                base = line.value.lhs if line.value.op == "binop" else line.value.args[0]
-                body.append(ir.Assign(ir.Global("power", power, where), name, where))
-                line = ir.Assign(
-                    ir.Expr.call(name, [base, exponent], (), where), line.target, where
-                )
-            body.append(line)
-        self.block.body = body
-        return self.block
-
-
-def _field(node: Any, name: str) -> Any:
-    """`getattr` with a default of None. numba's expressions raise KeyError for what they lack."""
-    return node._kws.get(name) if isinstance(node, ir.Expr) else getattr(node, name, None)
-
-
-def _exponent(function: Any, value: Any) -> Any:
-    """The exponent, if `value` is `a ** b` or `pow(a, b)`."""
-    operation = getattr(value, "op", None)
-    if operation == "binop" and value.fn is operator.pow:
-        return value.rhs
-    if operation == "call" and len(value.args) == 2:
-        called = ir_utils.guard(ir_utils.get_definition, function, value.func)
-        return value.args[1] if isinstance(called, ir.Global) and called.value is pow else None
-    return None
 
 
 @overload(np.clip, strict=False)
@@ -181,30 +133,45 @@ def _add_axis(name: str) -> None:
     overload_method(types.Array, f"{name}_as_numpy", strict=False)(by_type)
 
 
-_REDUCTIONS = "max", "min", "mean"
-for _name in _REDUCTIONS:
+_METHODS = {("max", 1), ("min", 1), ("mean", 1), ("beta", 2)}  # and their counts of arguments
+for _name in "max", "min", "mean":
     _add_axis(_name)
 
 
 @rewrites.register_rewrite("before-inference")
-class _Methods(rewrites.Rewrite):
-    """`a.max(axis)` becomes `a.max_as_numpy(axis)`, as numba's own methods cannot be replaced."""
+class _AsInPython(rewrites.Rewrite):
+    """Points a reader's powers and methods at those above, as numba's own cannot be replaced."""
 
     def match(self, function: Any, block: Any, *_: Any) -> bool:
-        self.block, self.found = block, []
-        if MARK in function.func_id.func.__globals__:
-            for call in block.find_exprs("call"):
-                method = ir_utils.guard(ir_utils.get_definition, function, call.func)
-                name, count = _field(method, "attr"), len(call.args) + len(call.kws)
-                if (name in _REDUCTIONS and count == 1) or (name, count) == ("beta", 2):
-                    owner = ir_utils.guard(ir_utils.get_definition, function, method.value)
-                    # A function of a module, such as np.max or np.random.beta, is no method.
-                    of_module = inspect.ismodule(_field(owner, "value"))
-                    if not of_module and _field(owner, "attr") != "random":
-                        self.found.append(method)
-        return bool(self.found)
+        if MARK not in function.func_id.func.__globals__:
+            return False
+        source = functools.partial(ir_utils.guard, ir_utils.get_definition, function)
+        for operation in block.find_exprs("binop"):
+            if operation.fn is operator.pow:
+                operation.fn = _power_for(source(operation.rhs), operator.pow)
+        for call in block.find_exprs("call"):
+            called, count = source(call.func), len(call.args) + len(call.kws)
+            if _field(called, "value") is pow and len(call.args) == 2:
+                called.value = _power_for(source(call.args[1]), pow)
+            elif (_field(called, "attr"), count) in _METHODS:
+                # A function of a module, such as np.max or np.random.beta, is no method.
+                owner = source(called.value)
+                if (
+                    not inspect.ismodule(_field(owner, "value"))
+                    and _field(owner, "attr") != "random"
+                ):
+                    called.attr += "_as_numpy"
+        return False  # all was changed in place
 
-    def apply(self) -> Any:
-        for method in self.found:
-            method.attr += "_as_numpy"
-        return self.block
+
+def _power_for(exponent: Any, usual: Any) -> Any:
+    """`a ** -b` and `a ** -2` are fractions. Any other power but such as `a ** 2` is checked."""
+    constant = exponent.value if isinstance(exponent, ir.Const) else None
+    if _field(exponent, "fn") is operator.neg or (constant or 0) < 0:
+        return _fractional_power
+    return _power if constant is None else usual
+
+
+def _field(node: Any, name: str) -> Any:
+    """`getattr` with a default of None. numba's expressions raise KeyError for what they lack."""
+    return node._kws.get(name) if isinstance(node, ir.Expr) else getattr(node, name, None)

@@ -24,8 +24,7 @@ from numba.extending import (
 )
 from numba.np.random.generator_core import NumPyRandomGeneratorTypeModel
 
-ANY_GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
-"""The type by which a reader's compiled function takes its `rng`."""
+_NUMBAS = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")  # as a signature may name it
 
 
 class _GeneratorType(types.NumPyRandomGeneratorType):
@@ -33,11 +32,11 @@ class _GeneratorType(types.NumPyRandomGeneratorType):
         types.Type.__init__(self, name)
 
     def can_convert_to(self, context: Any, other: Any) -> Conversion | None:
-        return Conversion.safe if other == ANY_GENERATOR else None
+        return Conversion.safe if other == _NUMBAS else None
 
 
 register_model(_GeneratorType)(NumPyRandomGeneratorTypeModel)
-lower_cast(_GeneratorType, ANY_GENERATOR)(lambda context, builder, given, wanted, value: value)
+lower_cast(_GeneratorType, _NUMBAS)(lambda context, builder, given, wanted, value: value)
 
 _ADDRESSES = "state", "next_uint64", "next_uint32", "next_double"
 
@@ -59,6 +58,11 @@ class Shared(np.random.Generator):
 def shared(rng: np.random.Generator) -> Shared:
     """Any numpy generator, as one that kernels can take. The two share one stream."""
     return Shared(rng.bit_generator)
+
+
+def example() -> Shared:
+    """A generator of the type for which a reader's function is compiled: any other may stand in."""
+    return Shared(np.random.SFC64(0))
 
 
 @unbox(_GeneratorType)

@@ -6,11 +6,10 @@ Gymnasium is an optional extra, so its adapters are imported apart, from `contin
 from pacrl_core.continuous.agents.analysed import AnalysedAdaMB
 from pacrl_core.continuous.agents.base import BONUSES, Agent
 from pacrl_core.continuous.agents.baselines import Median, NeverMove
-from pacrl_core.continuous.agents.custom import CustomAgent
+from pacrl_core.continuous.agents.custom import CustomAgent, Policy
 from pacrl_core.continuous.agents.kernel_ucbvi import KernelUCBVI
 from pacrl_core.continuous.agents.model_based import AdaMB, NetMB
 from pacrl_core.continuous.agents.plus import AdaMBPlus
-from pacrl_core.continuous.agents.policy import Policy
 from pacrl_core.continuous.agents.q_learning import AdaQL, NetQL
 from pacrl_core.continuous.agents.trained import TrainedPolicy, load_policy
 from pacrl_core.continuous.playing.learner import OnlineLearner

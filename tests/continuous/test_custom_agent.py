@@ -96,10 +96,10 @@ def middle(memory, h, state):
     ("problem", "functions", "message"),
     [
         (LINE, (nothing, lambda m, h, x: 1.5, forget), r"returned 1.5 .* a number in \[0, 1\]"),
-        (DOORS, (nothing, lambda m, h, x: 3, forget), "whole number below 3"),
-        (DOORS, (nothing, middle, forget), "whole number below 3"),
-        (Ambulance(fleet=2), (nothing, middle, forget), "an action is made of 2"),
-        (LINE, (nothing, middle, lambda m, x: None), r"7 arguments: learn\(memory, h,"),
+        (DOORS, (nothing, lambda m, h, x: 3, forget), r"must be one of \[0, 1, 2\]"),
+        (DOORS, (nothing, middle, forget), r"must be one of \[0, 1, 2\]"),
+        (Ambulance(fleet=2), (nothing, middle, forget), "an action must be 2 numbers"),
+        (LINE, (nothing, middle, lambda m, x: None), r"7 arguments, as in learn\(memory, h,"),
         (LINE, (nothing, middle, lambda m, h, x, a, r, y, done: m + r), "in place"),
         (LINE, (nothing, middle, overflow), "other numbers in its arrays"),
         (LINE, (lambda s: np.random.rand(2), middle, forget), "draws random"),  # noqa: NPY002

@@ -89,7 +89,7 @@ def test_a_step_that_misbehaves(step, message):
     [lambda h, x, a, rng: (os.getpid(), x), lambda x, a: (0, x), lambda h, x, a, rng: x],
 )
 def test_a_step_that_cannot_be_compiled(step):
-    with pytest.raises(TypeError, match=r"numba cannot compile.*\(h, state, action, rng\)"):
+    with pytest.raises(TypeError, match=r"as (in )?step\(h, state, action, rng\)"):
         Problem(step)
 
 

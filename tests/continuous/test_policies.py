@@ -88,7 +88,7 @@ def test_a_random_rule_draws_from_the_seed():
     ],
 )
 def test_a_rule_that_misbehaves(problem, rule, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises((ValueError, TypeError), match=message):
         run(problem, Policy(rule), 2)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from pacrl_core import cache, tabular
+from pacrl_core._internals.randomness import Generator
 from tests.tabular import oracles
 
 BANDIT = tabular.MDP(np.ones((1, 2, 1)), [[0.3, 0.7]], gamma=0.8, bernoulli=True)
@@ -78,7 +79,7 @@ def test_a_sweep_notices_another_function():
     ("changes", "error", "message"),
     [
         ({"greedy": lambda memory, state: 2}, ValueError, "chose an action"),
-        ({"greedy": lambda memory, state: 0.5}, TypeError, "not a whole number"),
+        ({"greedy": lambda memory, state: 0.5}, TypeError, "must return a whole number"),
         ({"greedy": lambda memory: 0}, TypeError, r"greedy\(memory, state\)"),
         ({"greedy": lambda memory, state: memory[0][5, 5]}, IndexError, "out of bounds"),
         ({"start": lambda mdp: {}}, TypeError, "start returned a dict"),
@@ -157,7 +158,7 @@ def test_learn_draws_from_the_runs_own_generator():
 
 def test_a_learner_survives_pickling_and_equal_functions_compile_once():
     again = pickle.loads(pickle.dumps(THOMPSON))
-    assert type(again.memory(BANDIT)) is type(THOMPSON.memory(BANDIT))
+    assert again.memory(BANDIT).own_learn == THOMPSON.memory(BANDIT).own_learn
     assert np.array_equal(*(tabular.run(BANDIT, each, 40, 3).reward for each in (again, THOMPSON)))
 
 
@@ -265,11 +266,16 @@ def fixed_plan(plan):
     )
 
 
+@numba.njit
+def learn_compiled(memory, step, rng):
+    return memory.learn(step[0], step[1], step[2], step[3], rng)
+
+
 def test_an_episodic_learner_is_given_each_whole_episode():
     memory = fixed_plan([1, 0, 1]).memory(SMALL)
     for step in (2, 1, 0.5, 1), (1, 0, 0.25, 0):
-        assert memory.learn(*step, None) == 0 and memory.own[2][0] == 0
-    assert memory.learn(0, 1, 0.125, 2, None) > 0
+        assert learn_compiled(memory, step, Generator(0)) == 0 and memory.own[2][0] == 0
+    assert learn_compiled(memory, (0, 1, 0.125, 2), Generator(0)) > 0
     assert memory.own[1].tolist() == [2, 1, 0, 2] and memory.own[2][0] == 2.875
 
 

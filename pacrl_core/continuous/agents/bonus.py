@@ -6,19 +6,15 @@ import math
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from numba import types
 from pydantic import Field, WrapValidator
 
 from pacrl_core._internals import jit
-from pacrl_core._internals.user_code import UserFunction
+from pacrl_core._internals.freezing import UserFunction
+from pacrl_core._internals.user_code import NUMBER, Pointer, adapted, call_for_number
 from pacrl_core.checks import Number
 
-_SIGNATURE = types.float64(types.int64, types.int64)
-_EXPECTED = "a function of (visits, level) that returns a number"
 # Where a function is tried, both plain and compiled: the counts and levels that long runs reach.
 _TRIAL_VISITS, _TRIAL_LEVELS = (1, 2, 3, 10, 100, 5000, 10**5, 10**7), (0, 1, 2, 5, 12)
-_call = jit.caller(_SIGNATURE)
-_compiled: dict[int, tuple[UserFunction, Any]] = {}  # by address, which would otherwise dangle
 
 LARGEST = 1e100
 """No bonus may pass this, so that sums of them stay finite."""
@@ -27,8 +23,8 @@ LARGEST = 1e100
 def _rule(value: Any, as_number: Any) -> Any:
     if not (callable(value) or isinstance(value, UserFunction)):
         return as_number(value)
-    function = UserFunction.of(value).taking(2)
-    _address(function)
+    function = UserFunction.of(value)
+    _pointer(function)  # so that the cell that defines the agent is the one to fail
     return function
 
 
@@ -39,16 +35,12 @@ BonusRule = Annotated[Scale, WrapValidator(_rule)]
 @jit.methods
 class Bonus(NamedTuple):
     scale: float  # c, or the factor on the function
-    function: int  # its address, or 0
-
-    def __reduce__(self) -> tuple:
-        # An address means nothing in another process.
-        return new_bonus, (_compiled[self.function][0] if self.function else 1.0, self.scale)
+    function: Pointer
 
     def at(self, visits: int, level: int) -> float:
-        if not self.function:
+        if not self.function.address:
             return self.scale / math.sqrt(visits)
-        bonus = _call(self.function, (visits, np.int64(level)))
+        bonus = call_for_number(self.function.address, (np.int64(visits), np.int64(level)))
         if not abs(bonus) <= LARGEST:
             raise ValueError("the bonus function returned NaN, or a number beyond 1e100")
         return self.scale * bonus
@@ -56,13 +48,14 @@ class Bonus(NamedTuple):
 
 def new_bonus(rule: float | UserFunction, span: float) -> Bonus:
     """The bonus of this rule, where the worth of a step has this span."""
-    return Bonus(span, _address(rule)) if isinstance(rule, UserFunction) else Bonus(rule * span, 0)
+    if isinstance(rule, UserFunction):
+        return Bonus(span, _pointer(rule))
+    return Bonus(rule * span, Pointer())
 
 
 @functools.cache
-def _address(function: UserFunction) -> int:
-    function.verify(itertools.product(_TRIAL_VISITS, _TRIAL_LEVELS), _EXPECTED)
-    with function.compiling(_EXPECTED):
-        address = jit.address(function.jitted, _SIGNATURE)
-    _compiled[address] = function, function.jitted
-    return address
+def _pointer(function: UserFunction) -> Pointer:
+    adapter = adapted(function, "bonus(visits, level)", NUMBER, {"visits": 1, "level": 0})
+    for visits, level in itertools.product(_TRIAL_VISITS, _TRIAL_LEVELS):
+        adapter.verify(visits=visits, level=level)
+    return adapter.pointer

@@ -1,31 +1,160 @@
-"""A reader's own agent, from a few functions."""
+"""A reader's own agents: a fixed rule, or a learner made of a few functions."""
 
-import copy
 import functools
-import inspect
-from typing import Annotated, Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import PlainValidator
 
 from pacrl_core import memories
-from pacrl_core._internals import randomness
-from pacrl_core._internals.user_code import UserFunction
+from pacrl_core._internals import jit, randomness
+from pacrl_core._internals.freezing import Frozen
+from pacrl_core._internals.user_code import ACTION, NOTHING, Adapter, Pointer, adapted, call
 from pacrl_core.continuous.agents.base import Agent
 from pacrl_core.continuous.agents.bonus import Scale
-from pacrl_core.continuous.agents.own_code import OwnCode, allocating, own_code, verify_chooser
+from pacrl_core.continuous.agents.memory import FixedSize
+from pacrl_core.continuous.playing.loop import ActionFault, Transition
 from pacrl_core.continuous.setting import Setting
-from pacrl_core.continuous.units import Units
+from pacrl_core.continuous.units import Converter, Units, from_unit
 
-_Function = Annotated[Any, PlainValidator(UserFunction.of)]
-_ROLES = {
-    "greedy": (3, "greedy(memory, h, state) -> action"),
-    "act": (4, "act(memory, h, state, rng) -> action"),
-    "learn": (7, "learn(memory, h, state, action, reward, next_state, done)"),
+_USAGES = {
+    "greedy": "greedy(memory, h, state)",
+    "act": "act(memory, h, state, rng)",
+    "learn": "learn(memory, h, state, action, reward, next_state, done)",
 }
 _DEFAULT_BONUS = 0.25
 _BELOW_ONE = 1 - 1e-12  # so that int(state * n) is always one of n bins
-_TRIAL_STEPS, _TRIAL_BYTES = 24, 2**28  # each step of the trial keeps a copy of the memory
+_TRIALS = 32  # the most calls on which a function is tried, both plain and compiled
+
+
+class _Functions(NamedTuple):
+    own: Any  # what a `CustomAgent`'s start returned, as it has become
+    own_greedy: Pointer
+    own_act: Pointer
+    own_learn: Pointer
+    converter: Converter
+    state: np.ndarray  # these three are in the functions' units
+    action: np.ndarray
+    next_state: np.ndarray
+    last_step: int
+    zero_reward: float
+    stored: int
+    fault: np.ndarray  # the step and the length of an action that was refused
+    words: np.ndarray  # the agent's name and what an action must be, as bytes
+
+
+@jit.methods
+class OwnCode(FixedSize, _Functions):
+    """The memory of both: it calls the reader's functions, in the units that they speak."""
+
+    def act(self, step: int, state: np.ndarray, action: np.ndarray, rng: Any) -> int:
+        if self.own_act.address:
+            self.converter.own_state(state, self.state)
+            length = call(self.own_act.address, (self.own, step, self.state, self.action, rng))
+            self.accept(step, length, action)
+        else:
+            self.greedy(step, state, action)
+        return 0
+
+    def greedy(self, step: int, state: np.ndarray, action: np.ndarray) -> None:
+        assert self.own_greedy.address, "a random rule has no greedy action"
+        self.converter.own_state(state, self.state)
+        length = call(self.own_greedy.address, (self.own, step, self.state, self.action))
+        self.accept(step, length, action)
+
+    def accept(self, step: int, length: int, action: np.ndarray) -> None:
+        if length != len(self.action) or not self.converter.unit_action(self.action, action):
+            self.fault[0], self.fault[1] = step, length
+            raise ActionFault
+
+    def observe(self, choice: int, seen: Transition) -> None:
+        if self.own_learn.address:
+            self.converter.own_state(seen.state, self.state)
+            self.converter.own_action(seen.action, self.action)
+            self.converter.own_state(seen.next_state, self.next_state)
+            left = self.last_step - seen.step
+            reward, done = seen.reward + seen.done * left * self.zero_reward, seen.done or left == 0
+            arguments = self.own, seen.step, self.state, self.action, reward, self.next_state, done
+            call(self.own_learn.address, arguments)
+
+    def explain(self) -> str:
+        """Why it raised `ActionFault`."""
+        step, length = self.fault
+        given = self.action.squeeze() if length == len(self.action) else f"{length} numbers"
+        name, wanted = self.words.tobytes().decode().split("\0")
+        return (
+            f"{name} returned {given} at step {step} for the state {self.state.squeeze()}, but an"
+            f" action must be {wanted}"
+        )
+
+
+def _memory(name: str, own: Any, pointers: Any, setting: Setting) -> OwnCode:
+    units, stored = setting.own_units, sum(array.size for array in memories.arrays(own))
+    points = map(np.zeros, (setting.state_dim, units.action_size, setting.state_dim))
+    facts = setting.horizon - 1, setting.zero_reward, stored
+    words = np.frombuffer(f"{name}\0{units.describe_actions()}".encode(), np.uint8).copy()
+    return OwnCode(own, *pointers, units.converter(), *points, *facts, np.zeros(2, int), words)
+
+
+class Policy(Agent):
+    """A fixed rule, to run, sweep and compare beside the agents that learn.
+
+    Parameters
+    ----------
+    rule
+        `rule(h, state)` returns the action at step h, counted from 0. The state and the action are
+        in the problem's units, as its step function has them; a listed action is given by its
+        value. A rule that is random takes a numpy `Generator` too: `rule(h, state, rng)`. numba
+        compiles the function, with its globals and helpers as they stand now.
+    label
+        What tables and legends call it. By default, the name of the function.
+    """
+
+    rule: Frozen
+    label: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.rule.require(self._usage)  # so that the cell that defines it is the one to fail
+
+    def __call__(self, *arguments: Any) -> Any:
+        """The rule itself, in plain Python."""
+        return self.rule.plain(*arguments)
+
+    @property
+    def name(self) -> str:
+        return self.label or self.rule.name.replace("<lambda>", "Policy")
+
+    @property
+    def randomised(self) -> bool:
+        """Whether the rule takes a generator."""
+        return self.rule.asks_for("rng", after=2)
+
+    @property
+    def _usage(self) -> str:
+        return "rule(h, state, rng)" if self.randomised else "rule(h, state)"
+
+    def memory(self, setting: Setting) -> OwnCode:
+        rule = _rule(self, setting.own_units, setting.horizon)
+        greedy, act = (Pointer(), rule) if self.randomised else (rule, Pointer())
+        return _memory(self.name, 0, (greedy, act, Pointer()), setting)
+
+    def require_greedy(self) -> None:
+        if self.randomised:
+            raise ValueError(f"{self.name} is random, so it has no one action to keep for a state")
+
+
+@functools.lru_cache(256)
+def _rule(policy: Policy, units: Units, horizon: int) -> Pointer:
+    """Compile a rule, and try it at states all over its box."""
+    rng, box = randomness.example(), units.state_box
+    like = dict(memory=0, h=0, state=box[:, 0].copy(), action=np.zeros(1))
+    like |= {"rng": rng} if policy.randomised else {}
+    readings = {"state": "state[0]"} if np.ndim(units.state_bounds) == 1 else {}
+    adapter = adapted(policy.rule, policy._usage, ACTION, like, readings)
+    states = [*box.T.copy(), *from_unit(box, rng.random((_TRIALS - 2, len(box))))]
+    for h, state in zip(np.linspace(0, horizon - 1, _TRIALS), states, strict=True):
+        adapter.verify(h=round(h), state=state, rng=rng)
+    return adapter.pointer
 
 
 class CustomAgent(Agent):
@@ -58,22 +187,23 @@ class CustomAgent(Agent):
         What tables and legends call it.
     """
 
-    start: _Function
-    greedy: _Function
-    learn: _Function
-    act: _Function | None = None
+    start: Frozen
+    greedy: Frozen
+    learn: Frozen
+    act: Frozen | None = None
     bonus: Scale | None = None
     label: str = "custom"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._functions()  # so that the cell that defines the agent is the one that fails
-        second = list(inspect.signature(self.start.plain).parameters.values())[1:2]
-        tunable = [p for p in second if p.default is p.empty or p.name == "bonus"]
+        for role, usage in _USAGES.items():  # so that the cell that defines it is the one to fail
+            if function := getattr(self, role):
+                function.require(usage)
+        tunable = self.start.asks_for("bonus", after=1)
         if self.bonus is not None and not tunable:
             raise ValueError(f"bonus={self.bonus}: to be given one, write start(setting, bonus)")
         if self.bonus is None and tunable:
-            default = tunable[0].default
+            default = [*self.start.parameters.values()][1].default
             bonus = float(default) if isinstance(default, int | float) else _DEFAULT_BONUS
             object.__setattr__(self, "bonus", bonus)
 
@@ -82,88 +212,58 @@ class CustomAgent(Agent):
         return self.label
 
     def memory(self, setting: Setting) -> OwnCode:
-        return _code(self, setting).holding(self._started(setting))
+        own, pointers = self._started(setting), _functions(self, setting)
+        return _memory(self.name, own, pointers, setting.replace(units=None))
 
     def _started(self, setting: Setting) -> Any:
         given = [] if self.bonus is None else [self.bonus]
         return memories.started(self.start.plain, setting, *given)
 
-    def _functions(self) -> tuple[Any, ...]:
-        """`greedy`, `act` and `learn`, each taking exactly its arguments."""
-        return tuple(_taking(getattr(self, role), role) for role in _ROLES)
-
-
-@functools.lru_cache(256)  # equal functions then share their compiled code
-def _taking(function: UserFunction | None, role: str) -> UserFunction | None:
-    count, expected = _ROLES[role]
-    try:
-        return function and function.taking(count)
-    except ValueError as error:
-        raise ValueError(f"{error}: {expected}") from None
-
 
 @functools.lru_cache(256)
-def _code(agent: CustomAgent, setting: Setting) -> OwnCode:
-    own, units = agent._started(setting), setting.replace(units=None).own_units
-    _try(agent, own, setting)
-    functions = _adapted(*agent._functions(), units, setting.horizon, setting.zero_reward)
-    return own_code(agent, setting, units, own, *functions)
+def _functions(agent: CustomAgent, setting: Setting) -> list[Pointer]:
+    """Compile `greedy`, `act` and `learn`, for what `OwnCode` passes them, and try them."""
+    own, rng = agent._started(setting), randomness.example()
+    readings = {
+        "state": _below_one("state", setting.state_dim),
+        "next_state": _below_one("next_state", setting.state_dim),
+        "action": "int(action[0])" if setting.actions else _below_one("action", setting.action_dim),
+    }
+    like = dict(memory=own, h=0, state=np.zeros(1), action=np.zeros(1))
+    outcome = dict(reward=0.0, next_state=np.zeros(1), done=False)
+    roles = ("greedy", ACTION, {}), ("act", ACTION, {"rng": rng}), ("learn", NOTHING, outcome)
+    adapters = [
+        (function := getattr(agent, role))
+        and adapted(function, _USAGES[role], returns, like | more, readings)
+        for role, returns, more in roles
+    ]
+    _try_out(own, setting, *adapters)
+    return [each.pointer if each else Pointer() for each in adapters]
 
 
-@functools.lru_cache(256)  # the versions that tuning tries share these
-def _adapted(
-    own_greedy: Any, own_act: Any, own_learn: Any, units: Units, horizon: int, zero_reward: float
-) -> tuple[Any, Any, Any]:
-    """The reader's functions, as `own_code` takes them."""
-    greedy, act, learn = (each and each.jitted for each in (own_greedy, own_act, own_learn))
-    as_float, as_array = lambda x: min(x[0], _BELOW_ONE), lambda x: np.minimum(x, _BELOW_ONE)
-    state, action = (
-        allocating(as_float if np.ndim(bounds) == 1 else as_array)
-        for bounds in (units.state_bounds, units.action_bounds)
-    )
-    action = allocating(lambda a: int(a[0])) if units.actions else action
-
-    def learning(own: Any, h: int, x: Any, a: Any, reward: float, y: Any, done: bool) -> int:
-        reward += done * (horizon - 1 - h) * zero_reward
-        learn(own, h, state(x), action(a), reward, state(y), done or h == horizon - 1)
-        return 0
-
-    best = allocating(lambda own, h, x, rng: greedy(own, h, state(x)))
-    played = allocating(lambda own, h, x, rng: act(own, h, state(x), rng)) if act else best
-    return best, played, allocating(learning)
+def _below_one(point: str, size: int) -> str:
+    return f"min({point}[0], {_BELOW_ONE})" if size == 1 else f"np.minimum({point}, {_BELOW_ONE})"
 
 
-def _try(agent: CustomAgent, own: Any, setting: Setting) -> None:
+def _try_out(own: Any, setting: Setting, greedy: Any, act: Any, learn: Any) -> None:
     """Play some steps in plain Python, and check that each call means the same once compiled."""
-    greedy, act, learn = agent._functions()
-    rng, trial = np.random.default_rng(0), []
-    # A few states, met again and again, take counts beyond 1.
-    states = [row.item() if len(row) == 1 else row for row in rng.random((3, setting.state_dim))]
-    affordable = 1 + _TRIAL_BYTES // (1 + sum(array.nbytes for array in memories.arrays(own)))
-    in_run = setting.horizon * (setting.episodes or _TRIAL_STEPS)
-    for number in range(min(_TRIAL_STEPS, affordable, in_run)):
-        before, step = memories.mapped(own, np.copy), number % setting.horizon
-        state, next_state = (copy.copy(states[each]) for each in rng.integers(3, size=2))
-        chosen = act.plain(own, step, state, rng) if act else greedy.plain(own, step, state)
-        outcome = _as_given(chosen, setting), rng.random(), next_state, step + 1 == setting.horizon
-        returned = learn.plain(own, step, state, *outcome)
+    rng, horizon = randomness.example(), setting.horizon
+
+    def tried(adapter: Adapter, **situation: Any) -> Any:
+        returned = adapter.verify(memory=own, h=h, state=state, rng=rng, **situation)
+        if isinstance(returned, Exception):
+            raise returned  # Python's error shows the line
+        return returned
+
+    few = rng.random((3, setting.state_dim))  # met again and again, so that counts grow
+    turns = min(_TRIALS, horizon * (setting.episodes or _TRIALS))
+    for turn in range(memories.affordable(own, turns)):
+        h, (state, next_state) = turn % horizon, rng.choice(few, 2)
+        *_, chosen = map(tried, filter(None, (greedy, act)))
+        # The run itself refuses what is not an action.
+        highest = setting.actions - 1 if setting.actions else 1
+        action = np.resize(np.nan_to_num(chosen), setting.action_dim).clip(0.0, highest)
+        outcome = dict(reward=rng.random(), next_state=next_state, done=h == horizon - 1)
+        returned = tried(learn, action=action, **outcome)
         if {*map(id, memories.arrays(returned))} - {*map(id, memories.arrays(own))}:
             raise ValueError("learn returned new arrays: it must change the memory's own, in place")
-        trial.append((before, step, state, *outcome))
-    for role, function in ("greedy", greedy), ("act", act):
-        if function:
-            count, expected = _ROLES[role]
-            calls = [(*call[:3], randomness.Generator(n))[:count] for n, call in enumerate(trial)]
-            verify_chooser(function, calls, expected)
-    learn.verify(trial, _ROLES["learn"][1])
-
-
-def _as_given(chosen: Any, setting: Setting) -> Any:
-    """An action as `learn` is given it."""
-    action, size = np.ravel(chosen), setting.action_dim
-    if len(action) != size or action.dtype.kind not in "biuf":
-        raise ValueError(f"the agent returned {chosen}, but an action is made of {size} number(s)")
-    if setting.actions and action[0] not in range(setting.actions):
-        wanted = f"a whole number below {setting.actions}"
-        raise ValueError(f"the agent returned {chosen}, but a listed action goes by {wanted}")
-    return action.astype(float) if size > 1 else (int if setting.actions else float)(action[0])

@@ -7,9 +7,9 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field, PlainValidator
 
-from pacrl_core._internals import jit, randomness, steps
-from pacrl_core._internals.steps import ACTION, NEXT_STATE, PARAMETERS, STATE
-from pacrl_core._internals.user_code import UserFunction
+from pacrl_core._internals import jit, randomness
+from pacrl_core._internals.freezing import Frozen
+from pacrl_core._internals.user_code import OUTCOME, Adapter, adapted, call_for_outcome
 from pacrl_core.checks import Number
 from pacrl_core.continuous.problems.base import BaseProblem, Range, Start, StepFault
 from pacrl_core.continuous.setting import Horizon
@@ -28,8 +28,10 @@ Box = Range | Annotated[tuple[Range, ...], Field(min_length=1, max_length=100)]
 Effort = Annotated[float, Field(ge=0, le=100), Number]
 
 _EXAMPLES = 24  # on which the compiled step is tried against plain Python
-# The rows after those of `steps`: the state and action as placed; a fault's h, reward and length.
-_PLACED_STATE, _PLACED_ACTION, _RETURNED = range(PARAMETERS + 1, PARAMETERS + 4)
+_USAGE = "step(h, state, action, rng)"
+# The rows through which the step is called: its arguments; the state and action as they were
+# placed; a fault's h, reward and length; and the next state.
+STATE, ACTION, PARAMETERS, _PLACED_STATE, _PLACED_ACTION, _RETURNED, NEXT_STATE = range(7)
 
 
 @jit.methods
@@ -72,7 +74,7 @@ class OwnStep(NamedTuple):
         for axis in range(self.longest):  # the step gets copies, which it may change in place
             rows[STATE, axis] = rows[_PLACED_STATE, axis]
             rows[ACTION, axis] = rows[_PLACED_ACTION, axis]
-        reward, length, done = steps.call(self.address, (step, rows, rng))
+        reward, length, done = call_for_outcome(self.address, (np.int64(step), rows, rng))
         sound = length == size and ranges[size, LEAST] <= reward <= ranges[size, MOST]
         for axis in range(size):
             own, low, high = rows[NEXT_STATE, axis], ranges[axis, LOW], ranges[axis, HIGH]
@@ -147,7 +149,7 @@ class Problem(BaseProblem):
         lower it, or give 0 to do without V* and regret.
     """
 
-    step: Annotated[Any, PlainValidator(UserFunction.of)]
+    step: Frozen
     horizon: Horizon = 5
     state_bounds: Box = (0.0, 1.0)
     action_bounds: Box | None = None
@@ -165,9 +167,13 @@ class Problem(BaseProblem):
         if not self.actions:
             object.__setattr__(self, "action_bounds", self.action_bounds or (0.0, 1.0))
         object.__setattr__(self, "name", self.name or self.step.name)
-        self._compiled()  # so that the cell that defines the problem is the one that fails
-        step = steps.in_order(self.step, *self.parameters or ())
-        step.verify(map(self._example, range(_EXAMPLES)), steps.EXPECTED)
+        self._require_parameters()
+        # Try the step now, so that the cell that defines the problem is the one that fails.
+        adapter, dynamics, rng = self._adapter(), self.dynamics(), randomness.example()
+        for h in rng.integers(self.horizon, size=_EXAMPLES).tolist():
+            dynamics.place(rng.random(dynamics.longest), rng.random(dynamics.longest))
+            dynamics.rows[[STATE, ACTION]] = dynamics.rows[[_PLACED_STATE, _PLACED_ACTION]]
+            adapter.verify(h=h, rows=dynamics.rows, rng=rng)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some of its fields, or of its step's parameters, changed."""
@@ -196,7 +202,7 @@ class Problem(BaseProblem):
 
     @property
     def ends_early(self) -> bool:
-        return self._compiled().returns_done
+        return len(self._adapter().returned) == 3
 
     def units(self) -> Units:
         bounds = self.action_bounds or self.action_box
@@ -206,9 +212,10 @@ class Problem(BaseProblem):
         values = np.concatenate([[], *map(np.ravel, (self.parameters or {}).values())])
         ranges = with_rounding(np.vstack([self.state_box, self.reward_range]))
         longest = max(len(self.state_box), len(self.action_box))
-        rows = np.zeros((_RETURNED + 1, max(longest, len(values), 3)))
+        rows = np.zeros((NEXT_STATE + 1, max(longest, len(values), 3)))
         rows[PARAMETERS, : len(values)] = values
-        return OwnStep(self._compiled().address, ranges, self.units().converter(), rows, longest)
+        address = self._adapter().pointer.address
+        return OwnStep(address, ranges, self.units().converter(), rows, longest)
 
     def explain(self, dynamics: OwnStep) -> str:
         rows, size = dynamics.rows, len(self.state_box)
@@ -225,21 +232,39 @@ class Problem(BaseProblem):
             f"{self.name} returned {fault}, at step {step:g} for state {state} and action {action}."
         )
 
-    def _example(self, seed: int) -> tuple:
-        """Random arguments for the step."""
-        rng = randomness.Generator(seed)
-        state, action = (
-            rng.uniform(*np.transpose(bounds)) for bounds in (self.state_bounds, self.action_box)
-        )
-        action = rng.choice(self.actions) if self.actions else action.reshape(self._action().shape)
-        values = map(np.array, (state, action, *(self.parameters or {}).values()))
-        # Python's integers never overflow, and numpy's floats never turn complex.
-        x, a, *rest = (v.item() if v.dtype.kind != "f" and not v.ndim else v[()] for v in values)
-        return int(rng.integers(self.horizon)), x, a, rng, *rest
+    def _require_parameters(self) -> None:
+        given, further = self.parameters or {}, dict([*self.step.parameters.items()][4:])
+        for name in given.keys() - further:
+            raise ValueError(
+                f"{name} is not a parameter of {self.step.name}, whose arguments after"
+                f" (h, state, action, rng) are: {', '.join(further) or 'none'}"
+            )
+        for name in further.keys() - given:
+            if further[name].default is further[name].empty:
+                raise ValueError(
+                    f"{self.step.name} needs {name}: give parameters={{{name!r}: ...}}"
+                )
 
-    def _action(self) -> np.ndarray:
-        return np.array(self.actions[0]) if self.actions else np.array(self.action_bounds)[..., 0]
-
-    def _compiled(self) -> steps.CompiledStep:
+    def _adapter(self) -> Adapter:
+        """The step, which reads its arguments from rows: new values of them compile nothing."""
         state = np.array(self.state_bounds)[..., 0]
-        return steps.compiled(self.step, state, self._action(), self.parameters or {})
+        action = self.actions[0] if self.actions else np.array(self.action_bounds)[..., 0]
+        readings = {"state": _reading(STATE, 0, state), "action": _reading(ACTION, 0, action)}
+        keywords, offset = {}, 0
+        for name, value in (self.parameters or {}).items():
+            keywords[name] = _reading(PARAMETERS, offset, value)
+            offset += np.size(value)
+        like = dict(h=0, rows=np.zeros((1, 1)), rng=randomness.example())
+        return adapted(self.step, _USAGE, OUTCOME, like, readings, keywords)
+
+
+def _reading(row: int, offset: int, example: Any) -> str:
+    """The expression that reads a number or an array like this one from a row of floats."""
+    like = np.asarray(example)
+    # In the trial, Python's integers never overflow, and numpy's floats never turn complex.
+    kind = {"b": "bool", "i": "int", "f": "np.float64"}[like.dtype.kind]
+    if not like.ndim:
+        return f"{kind}(rows[{row}, {offset}])"
+    array = f"rows[{row}][{offset}:{offset + like.size}]"
+    array += f".reshape({like.shape})" * (like.ndim > 1)
+    return array + f".astype(np.{like.dtype.name})" * (like.dtype.kind != "f")

@@ -1,26 +1,94 @@
 """A reader's own learner, from a few functions."""
 
-import functools
 import pickle
-import threading
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from pydantic import BeforeValidator
 
 from pacrl_core import memories
-from pacrl_core._internals.user_code import UserFunction
+from pacrl_core._internals import jit, randomness
+from pacrl_core._internals.freezing import Frozen
+from pacrl_core._internals.user_code import NOTHING, WHOLE, Adapter, Pointer, adapted, call
 from pacrl_core.checks import Count, NonNegative, check
 from pacrl_core.tabular.learners.base import NEVER, Learner
-from pacrl_core.tabular.learners.custom_memory import Functions, tabulated
+from pacrl_core.tabular.markov import signed
 from pacrl_core.tabular.mdp import MDP
-from pacrl_core.tabular.stepping import world_of
 
-_Function = Annotated[UserFunction, BeforeValidator(UserFunction.of)]
-_preparing = threading.RLock()
-_functions = functools.lru_cache(64)(Functions)  # so that equal functions are compiled once
+_TRIAL_STEPS, _TRIAL_EPISODES = 100, 6  # the most, of the life on which its functions are tried
+_ONE_STEP = {  # how a learner without episodes reads one of a single step
+    "state": "int(states[0])",
+    "action": "int(actions[0])",
+    "reward": "float(rewards[0])",
+    "next_state": "int(states[1])",
+}
+_PROMISE = "visits_left(memory, state, action)"
+_tried: set[tuple[Pointer, ...]] = set()
+
+
+@jit.methods
+class CustomMemory(NamedTuple):
+    """A learner without episodes is served as one whose episodes have a single step."""
+
+    own: Any  # what `start` returned, as it has become
+    allowed: np.ndarray
+    states: np.ndarray  # of this episode, as are the next two
+    actions: np.ndarray
+    rewards: np.ndarray
+    step: np.ndarray  # one number: the steps played in this episode
+    own_greedy: Pointer
+    own_learn: Pointer
+    own_act: Pointer
+    own_visits_left: Pointer
+
+    @property
+    def policy(self) -> np.ndarray:
+        """By step and state, the greedy action."""
+        policy = np.empty((len(self.actions), len(self.allowed)), int)
+        jit.specialised(_fill_policy, self)(self, policy)
+        return policy
+
+    def legal(self, state: int, action: int) -> int:
+        if not 0 <= action < self.allowed.shape[1]:
+            raise ValueError("the learner chose an action that is not 0 to n_actions - 1")
+        if not self.allowed[state, action]:
+            raise ValueError(
+                "the learner chose a forbidden action: keep mdp.allowed in its memory, or start"
+                " its Q as np.where(mdp.allowed, q, -np.inf)"
+            )
+        return action
+
+    def greedy_at(self, step: int, state: int) -> int:
+        return self.legal(state, call(self.own_greedy.address, (self.own, step, signed(state))))
+
+    def greedy(self, state: int) -> int:
+        return self.greedy_at(self.step[0], state)
+
+    def act(self, state: int, rng: Any) -> int:
+        if not self.own_act.address:
+            return self.greedy(state)
+        return self.legal(state, call(self.own_act.address, (self.own, signed(state), rng)))
+
+    def learn(self, state: int, action: int, reward: float, successor: int, rng: Any) -> int:
+        step, length = self.step[0], len(self.actions)
+        self.states[step], self.states[step + 1] = state, successor
+        self.actions[step], self.rewards[step] = action, reward
+        self.step[0] = step + 1 if step + 1 < length else 0
+        if self.step[0] > 0:
+            return 0
+        call(self.own_learn.address, (self.own, self.states, self.actions, self.rewards, rng))
+        return 4 * length * self.allowed.shape[1]  # a guess at its work
+
+
+def _fill_policy(memory: CustomMemory, policy: np.ndarray) -> None:
+    for step, state in np.ndindex(policy.shape):
+        policy[step, state] = memory.greedy_at(step, state)
+
+
+def _fill_visits_left(memory: CustomMemory, left: np.ndarray) -> None:
+    for state, action in np.ndindex(left.shape):
+        left[state, action] = call(memory.own_visits_left.address, (memory.own, state, action))
 
 
 class CustomLearner(Learner):
@@ -62,10 +130,10 @@ class CustomLearner(Learner):
     """
 
     start: Callable[[MDP], Any]
-    greedy: _Function
-    learn: _Function
-    act: _Function | None = None
-    visits_left: _Function | None = None
+    greedy: Frozen
+    learn: Frozen
+    act: Frozen | None = None
+    visits_left: Frozen | None = None
     label: str = "custom"
     q_values: Callable[[Any], Any] | None = None
     known_set: Callable[[Any], Any] | None = None
@@ -93,7 +161,7 @@ class CustomLearner(Learner):
 
     @property
     def learns_at_random(self) -> bool:
-        return self._functions.draws
+        return self.learn.asks_for("rng", after=4 if self.horizon else 5)
 
     @property
     def episode_length(self) -> int | None:
@@ -107,22 +175,15 @@ class CustomLearner(Learner):
         fields = {name: getattr(self, name) for name in self._kinds}
         return _revived, (numba.cloudpickle.dumps(fields),)
 
-    def memory(self, mdp: MDP) -> Any:
-        functions, length = self._functions, self.horizon or 1
-        states, actions, rewards = (
-            np.zeros(length + 1, int),
-            np.zeros(length, int),
-            np.zeros(length),
-        )
-        with _preparing:
-            own, allowed = memories.started(self.start, mdp), mdp.allowed.copy()
-            memory = functions.memory_class(
-                own, allowed, states, actions, rewards, np.zeros(1, int)
-            )
-            if (kind := numba.typeof(own)) not in functions.tried:
-                functions.try_out(memory, world_of(mdp, self))
-                functions.tried.add(kind)
-        return memory
+    def memory(self, mdp: MDP) -> CustomMemory:
+        own, length = memories.started(self.start, mdp), self.horizon or 1
+        episode = np.zeros(length + 1, int), np.zeros(length, int), np.zeros(length)
+        adapters = self._adapters(own, *episode)
+        pointers = tuple(each.pointer if each else Pointer() for each in adapters)
+        if pointers not in _tried:
+            self._try_out(adapters, memories.mapped(own, np.copy), mdp)
+            _tried.add(pointers)
+        return CustomMemory(own, mdp.allowed.copy(), *episode, np.zeros(1, int), *pointers)
 
     def values(self, memory: Any) -> np.ndarray | None:
         if self.q_values is None:
@@ -147,13 +208,39 @@ class CustomLearner(Learner):
         if self.visits_left is None:
             # To promise one visit is to promise nothing, and has the audit look at every Q.
             return np.ones(memory.allowed.shape, int) if self.known_set else None
-        left = tabulated(self._functions.jitted["visits_left"], memory.own, memory.allowed.shape)
+        left = np.empty(memory.allowed.shape, int)
+        jit.specialised(_fill_visits_left, memory)(memory, left)
         return np.where(left > 0, left, NEVER)
 
-    @functools.cached_property
-    def _functions(self) -> Functions:
-        roles = {role: getattr(self, role) for role in ("greedy", "learn", "act", "visits_left")}
-        return _functions(bool(self.horizon), **{k: v for k, v in roles.items() if v})
+    def _adapters(self, own: Any, states: Any, actions: Any, rewards: Any) -> list[Adapter]:
+        """`greedy`, `learn`, `act` and `visits_left`, each for what `CustomMemory` passes it."""
+        rng = randomness.example()
+        where = "step, state" if self.horizon else "state"
+        seen = "states, actions, rewards" if self.horizon else ", ".join(_ONE_STEP)
+        learning = f"learn(memory, {seen}{', rng' * self.learns_at_random})"
+        episode = dict(memory=own, states=states, actions=actions, rewards=rewards, rng=rng)
+        roles = [
+            (self.greedy, f"greedy(memory, {where})", WHOLE, dict(memory=own, step=0, state=0)),
+            (self.learn, learning, NOTHING, episode, _ONE_STEP),
+            (self.act, "act(memory, state, rng)", WHOLE, dict(memory=own, state=0, rng=rng)),
+            (self.visits_left, _PROMISE, WHOLE, dict(memory=own, state=0, action=0)),
+        ]
+        return [function and adapted(function, *role) for function, *role in roles]
+
+    def _try_out(self, adapters: list[Adapter], own: Any, mdp: MDP) -> None:
+        """Compare each function with its compiled form, along a short life of random steps."""
+        rng, length = randomness.example(), self.horizon or 1
+        few = rng.integers(mdp.n_states, size=3)  # met again and again, so that counts grow
+        for turn in range(
+            memories.affordable(own, _TRIAL_EPISODES if self.horizon else _TRIAL_STEPS)
+        ):
+            states, rewards = rng.choice(few, length + 1), rng.choice(mdp.outcomes.reward, length)
+            actions = np.array(
+                [rng.choice(np.flatnonzero(row)) for row in mdp.allowed[states[:-1]]]
+            )
+            now = dict(step=turn % length, state=int(states[0]), action=int(actions[0]), rng=rng)
+            for adapter in filter(None, adapters):
+                adapter.verify(memory=own, states=states, actions=actions, rewards=rewards, **now)
 
 
 def _revived(fields: bytes) -> CustomLearner:
