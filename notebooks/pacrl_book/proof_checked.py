@@ -65,12 +65,12 @@ def record(mdp: MDP, m: int, epsilon: float, seed: int, every_step: bool = True)
     sampled, state_of = np.zeros(len(mdp.outcomes.pair), int), mdp.outcomes.pair // mdp.n_actions
     state_of = state_of.astype(np.min_scalar_type(mdp.n_states))
     for stretch in walk:
-        assert stretch.q is not None and stretch.known is not None
+        assert stretch.policy and stretch.q is not None and stretch.known is not None
         if not phases or (stretch.known != phases[-1].known).any():
             (visits, mistakes), gap = np.zeros((2, mdp.n_states), int), np.zeros(mdp.n_states)
-            beliefs = stretch.q, stretch.known, stretch.policy
+            beliefs = stretch.q, stretch.known, stretch.policy.actions
             phases.append(Phase(stretch.first, *beliefs, visits, mistakes, gap, []))
-        high = np.where(stretch.visits > 0, stretch.bounds[1], 0)
+        high = np.where(stretch.visits > 0, stretch.gaps[1], 0)
         visits += stretch.visits
         mistakes += stretch.visits * (high > walk.threshold)
         np.maximum(gap, high, out=gap)

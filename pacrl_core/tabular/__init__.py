@@ -14,8 +14,7 @@ from pacrl_core.tabular.learners.epsilon_greedy import EpsilonGreedy
 from pacrl_core.tabular.learners.klmbie import KLMBIE
 from pacrl_core.tabular.learners.mbie import MBIE, MBIEEB
 from pacrl_core.tabular.learners.rmax import RMax
-from pacrl_core.tabular.learners.ucfh import UCFH
-from pacrl_core.tabular.learners.ucrl import UCRLGamma
+from pacrl_core.tabular.learners.ucrl import UCFH, UCRLGamma
 from pacrl_core.tabular.mdp import MDP
 from pacrl_core.tabular.problems import (
     chain,
@@ -27,9 +26,8 @@ from pacrl_core.tabular.problems import (
     river_swim,
     six_arms,
 )
-from pacrl_core.tabular.running import Result, Trace, run, trace
+from pacrl_core.tabular.running import Result, Trace, run, sweep, trace
 from pacrl_core.tabular.solving import Solution, policy_value, solve
-from pacrl_core.tabular.sweeps import sweep
 
 __all__ = [
     "E3",

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pacrl_core._internals import jit
-from pacrl_core.tabular.mdp import MDP
 
 ROUNDING = 1e-14
 """The relative change in a value that rounding alone can cause."""
@@ -26,6 +25,7 @@ unsigned32: Any = np.uint32
 signed: Any = np.int64
 """Tables hold unsigned indices, which are faster. Kernels must not mix them with signed ones."""
 
+_LINK = np.dtype([("junction", int), ("offset", float), ("weight", float)], align=True)
 _UNSEEN, _ON_PATH = -1, -2
 _FEW_JUNCTIONS = 16  # for so few, sweeps are never worth trying
 _PROGRESS = 0.9  # the part of their size that the changes must fall to, between two shifts
@@ -47,19 +47,39 @@ class Chain(NamedTuple):
     probability: np.ndarray
     reward: np.ndarray
 
+    def ending_at(self, states: np.ndarray) -> "Chain":
+        """The same chain, with no moves out of the states that this mask marks."""
+        return self._replace(end=np.where(states, self.begin, self.end))
 
-def chain_of(mdp: MDP, policy: np.ndarray, rewards: np.ndarray) -> Chain:
-    """The chain of `policy`, which collects `rewards` of shape (S, A)."""
-    pairs = np.arange(0, rewards.size, mdp.n_actions) + policy
-    first, _, successor, probability, *_ = mdp.outcomes
-    return Chain(first[pairs], first[pairs + 1], successor, probability, rewards.ravel()[pairs])
+    def entries(self) -> tuple[np.ndarray, np.ndarray]:
+        """The state and the index of each entry."""
+        sizes = (self.end - self.begin).astype(int)
+        state = np.arange(len(sizes)).repeat(sizes)
+        return state, np.arange(len(state)) + (self.end - sizes.cumsum())[state]
+
+    def reaches(self, targets: np.ndarray) -> np.ndarray:
+        """Whether it can get from each state to one of `targets`, in no steps or more."""
+        _spread(self, found := targets.copy(), False)
+        return found
+
+    def reachable(self, start: int) -> np.ndarray:
+        """The states that it can meet from `start`, in order."""
+        _spread(self, found := np.arange(len(self.end)) == start, True)
+        return found.nonzero()[0]
 
 
-def entries(chain: Chain) -> tuple[np.ndarray, np.ndarray]:
-    """The state and the index of each of the chain's entries."""
-    sizes = (chain.end - chain.begin).astype(int)
-    state = np.arange(len(sizes)).repeat(sizes)
-    return state, np.arange(len(state)) + (chain.end - sizes.cumsum())[state]
+@jit.kernel
+def _spread(chain: Chain, found: np.ndarray, forwards: bool) -> None:
+    """Add to the states `found` all that they lead to, or else all that lead to them."""
+    n, changed = len(found), True
+    while changed:
+        changed = False
+        for turn in range(2 * n):  # to and fro, so that a path takes one round either way
+            s = turn if turn < n else 2 * n - 1 - turn
+            if found[s] == forwards:
+                for entry in range(chain.begin[s], chain.end[s]):
+                    if found[chain.successor[entry]] != forwards:
+                        found[s] = found[chain.successor[entry]] = changed = True
 
 
 @jit.inline
@@ -72,11 +92,9 @@ def expectation(table: Any, begin: int, end: int, values: np.ndarray) -> float:
 
 
 class Workspace(NamedTuple):
-    """Room for `evaluate`, in which v[s] = offset[s] + weight[s] × the value of junction[s]."""
+    """Room for `evaluate`."""
 
-    junction: np.ndarray
-    offset: np.ndarray
-    weight: np.ndarray
+    link: np.ndarray  # by state, a record: v = offset + weight × the value of its junction
     path: np.ndarray
     # The rest is by junction. Their own chain has the discount in its probabilities.
     state: np.ndarray
@@ -91,12 +109,12 @@ class Workspace(NamedTuple):
 
 def workspace(n_states: int, n_entries: int) -> Workspace:
     """Room to evaluate a chain of this size."""
-    junction, path, state = np.empty((3, n_states), int)
-    offset, weight, reward, value, kept = np.zeros((5, n_states))
+    link, (path, state) = np.zeros(n_states, _LINK), np.empty((2, n_states), np.uint32)
+    reward, value, kept = np.zeros((3, n_states))
     first, successor = np.zeros(n_states + 1, np.uint32), np.empty(n_entries, np.uint32)
     equations = first, successor, np.empty(n_entries), reward
-    matrix = np.empty(min(n_states, DENSE_STATES) ** 2)
-    return Workspace(junction, offset, weight, path, state, *equations, value, kept, matrix)
+    matrix = np.empty((min(n_states, DENSE_STATES),) * 2)
+    return Workspace(link, path, state, *equations, value, kept, matrix)
 
 
 @jit.inline
@@ -126,61 +144,64 @@ def evaluate(
         _eliminate(room, n)
         work += elimination
     for s in range(len(v)):
-        v[s] = room.offset[s] + room.weight[s] * room.value[unsigned32(room.junction[s])]
+        link = room.link[s]
+        v[s] = link.offset + link.weight * room.value[unsigned(link.junction)]
     return solved or dense, work
 
 
 @jit.inline
 def _find_junctions(chain: Chain, gamma: float, room: Workspace) -> int:
     """Follow each path to its junction, and return their number. A cycle gets one of its own."""
-    junction, offset, weight, n = room.junction, room.offset, room.weight, 0
-    for s in range(len(junction)):
-        junction[s] = _UNSEEN
-    for origin in range(len(junction)):
+    link, n = room.link, 0
+    for s in range(len(link)):
+        link[s].junction = _UNSEEN
+    for origin in range(len(link)):
         s, length = unsigned32(origin), 0
-        while junction[s] == _UNSEEN and chain.end[s] - chain.begin[s] == 1:
-            junction[s], room.path[length] = _ON_PATH, s
+        while link[s].junction == _UNSEEN and chain.end[s] - chain.begin[s] == 1:
+            link[s].junction, room.path[length] = _ON_PATH, s
             s, length = chain.successor[chain.begin[s]], length + 1
-        if junction[s] < 0 and chain.begin[s] == chain.end[s]:
-            junction[s], offset[s], weight[s] = 0, chain.reward[s], 0.0
-        elif junction[s] < 0:
-            junction[s], offset[s], weight[s], room.state[n] = n, 0.0, 1.0, s
+        ahead = link[s]
+        if ahead.junction < 0 and chain.begin[s] == chain.end[s]:
+            ahead.junction, ahead.offset, ahead.weight = 0, chain.reward[s], 0.0
+        elif ahead.junction < 0:
+            ahead.junction, ahead.offset, ahead.weight, room.state[n] = n, 0.0, 1.0, s
             n += 1
-        while length:  # back up the path, from s to the origin
+        while length:  # back up the path, to the origin
             length -= 1
-            before = unsigned32(room.path[length])
-            if junction[before] == _ON_PATH:
-                discount = gamma * chain.probability[chain.begin[before]]
-                junction[before], weight[before] = junction[s], discount * weight[s]
-                offset[before] = chain.reward[before] + discount * offset[s]
-            s = before
+            s = room.path[length]
+            if link[s].junction == _ON_PATH:
+                discount = gamma * chain.probability[chain.begin[s]]
+                link[s].junction, link[s].weight = ahead.junction, discount * ahead.weight
+                link[s].offset = chain.reward[s] + discount * ahead.offset
+            ahead = link[s]
     return n
 
 
 @jit.inline
 def _write_equations(chain: Chain, gamma: float, n: int, room: Workspace) -> int:
-    """Each junction's value in terms of the others' alone. Returns the number of entries."""
-    free = unsigned(0)
+    """Each junction's value in terms of the others' alone. Returns the entries read."""
+    free, entries = unsigned(0), 0
     for j in range(n):
         room.kept[j] = 1.0
     for j in range(n):
-        s = unsigned32(room.state[j])
+        s = room.state[j]
         reward, returning, kept = chain.reward[s], 0.0, 0.0
+        entries += signed(chain.end[s] - chain.begin[s])
         for entry in range(chain.begin[s], chain.end[s]):
-            reached, chance = chain.successor[entry], gamma * chain.probability[entry]
-            reward += chance * room.offset[reached]
-            chance *= room.weight[reached]
-            if room.junction[reached] == j:
+            reached, chance = room.link[chain.successor[entry]], gamma * chain.probability[entry]
+            reward += chance * reached.offset
+            chance *= reached.weight
+            if reached.junction == j:
                 returning, chance = returning + chance, 0.0
-            room.successor[free], room.probability[free] = room.junction[reached], chance
-            kept += chance * room.kept[unsigned(room.junction[reached])]
-            free += unsigned(1)
+            room.successor[free], room.probability[free] = reached.junction, chance
+            kept += chance * room.kept[unsigned(reached.junction)]
+            free += unsigned(chance != 0)  # a path that ends adds no term
         if returning:
             for entry in range(unsigned(room.first[j]), free):
                 room.probability[entry] /= 1 - returning
             reward, kept = reward / (1 - returning), kept / (1 - returning)
         room.first[j + 1], room.reward[j], room.value[j], room.kept[j] = free, reward, 0.0, kept
-    return signed(free)
+    return entries
 
 
 @jit.inline
@@ -193,16 +214,18 @@ def _sweep(
     common shift that brings the sum of the changes to 0. Sweeps then converge as fast as the chain
     mixes, whatever γ is.
     """
-    value, record = room.value, np.inf if shifts else 0.0
+    value, record, leak = room.value, np.inf if shifts else 0.0, 0.0
+    for j in range(n):
+        leak += 1 - room.kept[j]
     for sweep in range(most):
-        solved, total, size, leak = True, 0.0, 0.0, 0.0
+        solved, total, size = True, 0.0, 0.0
         for j in range(n):
             new = room.reward[j] + expectation(room, room.first[j], room.first[j + 1], value)
             change, value[j] = new - value[j], new
             if solved:
                 allowed = rough + (tolerance[room.state[j]] + ROUNDING * abs(new)) / 2
                 solved = abs(change) <= allowed
-            total, size, leak = total + change, size + abs(change), leak + (1 - room.kept[j])
+            total, size = total + change, size + abs(change)
         if solved:
             return True, sweep + 1
         if size < _PROGRESS * record:  # bad shifts must not undo what the sweeps gain
@@ -215,25 +238,23 @@ def _sweep(
 @jit.inline
 def _eliminate(room: Workspace, n: int) -> None:
     """Solve (I - P) v = r for the junctions. The diagonal dominates, so Gauss needs no pivoting."""
-    value = room.value
+    matrix, value = room.matrix, room.value
     for j in range(n):
-        row = room.matrix[j * n :]
         for column in range(n):
-            row[column] = column == j
+            matrix[j, column] = column == j
         for entry in range(room.first[j], room.first[j + 1]):
-            row[room.successor[entry]] -= room.probability[entry]
+            matrix[j, room.successor[entry]] -= room.probability[entry]
         value[j] = room.reward[j]
         for above in range(j):
-            if row[above] != 0:
-                rest, pivots = row[above:], room.matrix[above * (n + 1) :]
-                factor = rest[0] / pivots[0]
+            if matrix[j, above] != 0:
+                factor = matrix[j, above] / matrix[above, above]
                 value[j] -= factor * value[above]
-                for column in range(n - above):
-                    rest[column] -= factor * pivots[column]
+                for column in range(unsigned(above), unsigned(n)):
+                    matrix[j, column] -= factor * matrix[above, column]
     for j in range(n - 1, -1, -1):
-        for column in range(j + 1, n):
-            value[j] -= room.matrix[j * n + column] * value[column]
-        value[j] /= room.matrix[j * (n + 1)]
+        for column in range(unsigned(j + 1), unsigned(n)):
+            value[j] -= matrix[j, column] * value[column]
+        value[j] /= matrix[j, j]
 
 
 def evaluate_sparse(chain: Chain, gamma: float, krylov: bool) -> tuple[np.ndarray, bool]:
@@ -245,7 +266,7 @@ def evaluate_sparse(chain: Chain, gamma: float, krylov: bool) -> tuple[np.ndarra
     from scipy import sparse
     from scipy.sparse import linalg
 
-    (state, entry), n = entries(chain), len(chain.reward)
+    (state, entry), n = chain.entries(), len(chain.reward)
     moves = (gamma * chain.probability[entry], (state, chain.successor[entry]))
     system, v = sparse.eye_array(n) - sparse.csr_array(moves, (n, n)), np.zeros(n)
     with np.errstate(all="ignore"):  # a breakdown shows in the residual
@@ -256,23 +277,3 @@ def evaluate_sparse(chain: Chain, gamma: float, krylov: bool) -> tuple[np.ndarra
                 return v, True
             v += scale * linalg.bicgstab(system, residual / scale, rtol=1e-9, maxiter=100)[0]
     return linalg.spsolve(system.tocsc(), chain.reward), False
-
-
-def reaches(chain: Chain, targets: np.ndarray) -> np.ndarray:
-    """Whether the chain can get from each state to one of `targets`, in no steps or more."""
-    found = targets.copy()
-    _spread_backwards(chain, found)
-    return found
-
-
-@jit.kernel
-def _spread_backwards(chain: Chain, found: np.ndarray) -> None:
-    n, changed = len(found), True
-    while changed:
-        changed = False
-        for turn in range(2 * n):
-            s = turn if turn < n else 2 * n - 1 - turn
-            if not found[s]:
-                for entry in range(chain.begin[s], chain.end[s]):
-                    if found[chain.successor[entry]]:
-                        found[s] = changed = True

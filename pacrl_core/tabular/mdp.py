@@ -128,7 +128,9 @@ class MDP:
         gamma, start, reward_range, name
             As for `MDP`. The range comes from the rewards unless it is given.
         """
-        return cls._of(layouts.by_action(matrices, rewards), gamma, start, reward_range, name)
+        return cls.from_listing(
+            layouts.by_action(matrices, rewards), gamma, start, reward_range, name
+        )
 
     @classmethod
     def from_table(
@@ -155,7 +157,7 @@ class MDP:
         terminal
             The states in which episodes end. They need no rows: they stay put and pay 0.
         """
-        return cls._of(layouts.by_name(frame, terminal), gamma, start, reward_range, name)
+        return cls.from_listing(layouts.by_name(frame, terminal), gamma, start, reward_range, name)
 
     @classmethod
     def from_outcomes(
@@ -178,10 +180,13 @@ class MDP:
         gamma, start, reward_range, name
             As for `MDP`.
         """
-        return cls._of(layouts.by_outcome(shape, outcomes), gamma, start, reward_range, name)
+        return cls.from_listing(
+            layouts.by_outcome(shape, outcomes), gamma, start, reward_range, name
+        )
 
     @classmethod
-    def _of(cls, listing: layouts.Listing, *settings: Any, **named: Any) -> Self:
+    def from_listing(cls, listing: layouts.Listing, *settings: Any, **named: Any) -> Self:
+        """An MDP from the form that `layouts` gives them all, and the settings of `MDP`."""
         mdp = cls.__new__(cls)
         mdp._build(listing, *settings, **named)
         return mdp
@@ -190,9 +195,9 @@ class MDP:
         self,
         listing: layouts.Listing,
         gamma: float,
-        start: Any,
-        reward_range: tuple[float, float] | None,
-        name: str | None,
+        start: Any = None,
+        reward_range: tuple[float, float] | None = None,
+        name: str | None = None,
         bernoulli: bool = False,
     ) -> None:
         if MAX_GAMMA < (gamma := check("gamma", gamma, Unit)) < 1:
@@ -278,14 +283,14 @@ class MDP:
     def normalized(self) -> Self:
         """The same MDP with its reward range mapped onto [0, 1]."""
         listing = self._listing((self.outcomes.reward - self.reward_range[0]) / self.reward_span)
-        return self._of(listing, self.gamma, self.start, (0, 1), self.name)
+        return self.from_listing(listing, self.gamma, self.start, (0, 1), self.name)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with another `gamma`, `start`, `reward_range` or `name`."""
         settings = {key: vars(self)[key] for key in ("gamma", "start", "reward_range", "name")}
         if unknown := changes.keys() - settings.keys():
             raise TypeError(f"replace changes {', '.join(settings)}, but not {min(unknown)}")
-        return self._of(self._listing(self.outcomes.reward), **(settings | changes))
+        return self.from_listing(self._listing(self.outcomes.reward), **(settings | changes))
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each outcome of an allowed pair: the table that `from_table` reads."""

@@ -25,7 +25,7 @@ TIE = 1e-12
 """Actions are tied if their values differ by less than this part of the terms that make them."""
 
 UNLIMITED = 2**62
-"""A budget of work that is never used up."""
+"""A budget of work, or of samples, that is never used up."""
 
 _ROUGHEST = 0.2  # the part of the largest residual that an evaluation may leave
 _LONG_SUM = 256  # each further so many terms add as much rounding again
@@ -36,6 +36,7 @@ class Tally(NamedTuple):
     """For each pair: its samples, their total reward, and how often each successor came."""
 
     n_actions: int
+    m: int  # the samples of a pair that count
     samples: np.ndarray
     reward: np.ndarray
     first: np.ndarray  # the pair's successors so far are the entries first to first + seen - 1
@@ -57,22 +58,25 @@ class Tally(NamedTuple):
         self.reward[pair] += times * reward
 
 
-def new_tally(mdp: MDP) -> Tally:
+def new_tally(mdp: MDP, m: int | None) -> Tally:
     """An empty tally. Of the true MDP it takes only how much room each pair can need."""
     samples, seen = np.zeros((2, mdp.rewards.size), int)
     successor, arrivals = np.zeros((2, len(mdp.outcomes.pair)), int)
-    first = mdp.outcomes.first.astype(int)
-    return Tally(mdp.n_actions, samples, np.zeros(len(samples)), first, seen, successor, arrivals)
+    first, reward = mdp.outcomes.first.astype(int), np.zeros(len(samples))
+    return Tally(mdp.n_actions, m or UNLIMITED, samples, reward, first, seen, successor, arrivals)
 
 
 class Scratch(NamedTuple):
     """Room to plan in. Nothing in it matters from one plan to the next."""
 
+    states: np.ndarray  # all of them, in order
     q: np.ndarray  # (S, A), of the pairs that were just backed up
     new: np.ndarray  # Q(s, π(s))
     tolerance: np.ndarray  # by how much that may differ from V(s)
     chain: markov.Chain  # of π, with those differences, the *residuals*, as its rewards
     correction: np.ndarray
+    first_v: np.ndarray  # V and the bounds on the rivals in a plan's first round
+    first_rival: np.ndarray
     room: markov.Workspace
 
 
@@ -99,11 +103,11 @@ class Model(NamedTuple):
     best: np.ndarray  # π: the very best action
     rival: np.ndarray  # a bound on Q of the state's other actions
     least_reward: np.ndarray  # the least non-zero |reward| so far: the scale of a value near 0
-    gamma: float
-    ceiling: float  # Q is clipped here
-    tie: float
-    tolerance: float  # a residual that is good enough, whatever the rounding
     scratch: Scratch
+    gamma: float
+    ceiling: float = np.inf  # Q is clipped here
+    tie: float = TIE
+    tolerance: float = 0.0  # a residual that is good enough, whatever the rounding
 
     def believe(self, tally: Tally, pair: int) -> None:
         """Take the pair's mean reward and its frequencies from the tally."""
@@ -122,47 +126,31 @@ class Model(NamedTuple):
 
 
 def model_from(
-    rewards: np.ndarray, laws: markov.Chain, gamma: float, sets: Any = None, extra: int = 0
+    rewards: np.ndarray, moves: Any, gamma: float, sets: Any = None, extra: int = 0
 ) -> Model:
-    """A model with `rewards` of shape (S, A), whose pairs move as the rows of `laws` do.
+    """A model with `rewards` of shape (S, A).
 
-    A best law from `sets` may have `extra` entries more than its estimate.
+    `moves` has the `first`, `successor` and `probability` of all pairs, as an MDP's outcomes do. A
+    best law from `sets` may have `extra` entries more than its estimate.
     """
-    n, size = len(rewards), laws.end - laws.begin
-    room = len(laws.successor) + (n + 1) * extra + (0 if sets is None else int(size.max()))
+    n, size = len(rewards), moves.first[1:] - moves.first[:-1]
+    room = len(moves.successor) + (n + 1) * extra + (0 if sets is None else int(size.max()))
     require_memory(24 * room, "planning")
-    v, rival, new, tolerance, residual, correction = np.zeros((6, n))
-    policy, best = np.zeros((2, n), int)
-    begin, end = np.zeros((2, n), np.uint32)
-    best_laws = np.empty(0 if sets is None else room, np.uint32)
-    chain = markov.Chain(begin, end, best_laws, np.empty(len(best_laws)), residual)
-    q, workspace = np.empty(rewards.shape), markov.workspace(n, room)
-    rival[:] = np.inf
-    return Model(
-        reward=rewards.astype(float).ravel(),
-        first=laws.begin.copy(),
-        size=size,
-        successor=laws.successor.copy(),
-        probability=laws.probability.copy(),
-        sets=sets,
-        v=v,
-        policy=policy,
-        best=best,
-        rival=rival,
-        least_reward=np.array([np.inf]),
-        gamma=gamma,
-        ceiling=np.inf,
-        tie=TIE,
-        tolerance=0.0,
-        scratch=Scratch(q, new, tolerance, chain, correction, workspace),
-    )
+    entries = moves.successor.copy(), moves.probability.copy()
+    # Without sets, the policy's chain runs through the model's own entries.
+    best_laws = entries if sets is None else (np.empty(room, np.uint32), np.empty(room))
+    v, new, tolerance, residual, correction, *firsts = np.zeros((7, n))
+    (policy, best), (begin, end) = np.zeros((2, n), int), np.zeros((2, n), np.uint32)
+    chain, workspace = markov.Chain(begin, end, *best_laws, residual), markov.workspace(n, room)
+    states, q = np.arange(n, dtype=np.uint32), np.empty(rewards.shape)
+    scratch = Scratch(states, q, new, tolerance, chain, correction, *firsts, workspace)
+    beliefs = rewards.astype(float).ravel(), moves.first[:-1].copy(), size, *entries, sets
+    return Model(*beliefs, v, policy, best, np.full(n, np.inf), np.full(1, np.inf), scratch, gamma)
 
 
-def model_of(mdp: MDP, rewards: np.ndarray, sets: Any = None, extra: int = 0) -> Model:
-    """A model that believes the MDP's transitions, and `rewards` of shape (S, A) where allowed."""
-    first, _, successor, probability, reward, _ = mdp.outcomes
-    laws = markov.Chain(first[:-1], first[1:], successor, probability, reward)
-    return model_from(np.where(mdp.allowed, rewards, -np.inf), laws, mdp.gamma, sets, extra)
+def model_of(mdp: MDP, rewards: Any, sets: Any = None, extra: int = 0) -> Model:
+    """A model that believes the MDP's transitions, and these `rewards` of the allowed pairs."""
+    return model_from(np.where(mdp.allowed, rewards, -np.inf), mdp.outcomes, mdp.gamma, sets, extra)
 
 
 def new_model(
@@ -176,7 +164,7 @@ def new_model(
         raise ValueError(
             f"gamma={mdp.gamma}: above {markov.DENSE_STATES} states, planning needs at most 0.9999"
         )
-    model = model_of(mdp, np.full(mdp.shape, unknown), sets, extra)
+    model = model_of(mdp, unknown, sets, extra)
     model.size[:], model.successor[:], model.probability[:] = 0, 0, 1
     model.v[:], model.policy[:] = unknown, mdp.allowed.argmax(axis=1)
     return model._replace(ceiling=float(ceiling))
@@ -185,39 +173,39 @@ def new_model(
 @jit.inline
 def plan(model: Model) -> int:
     """Bring `v` and `policy` up to date, and return the work."""
-    return iterate(model, 0, len(model.v), 1, UNLIMITED)[2]
+    return iterate(model, model.scratch.states, UNLIMITED)[2]
 
 
 @jit.inline
 def replan(model: Model, state: int) -> int:
     """`plan`, where only the beliefs about this state's actions have changed since the last."""
-    return iterate(model, signed(state), state + 1, 1, UNLIMITED)[2]
+    return iterate(model, model.scratch.states[state : state + 1], UNLIMITED)[2]
 
 
 @jit.inline
 def sweep(model: Model) -> int:
     """Replace `v` by max Q, and `policy` by its actions: one step of value iteration."""
-    return iterate(model, 0, len(model.v), 1, 0)[2]
+    return iterate(model, model.scratch.states, 0)[2]
 
 
 @jit.kernel
-def iterate(model: Model, start: int, stop: int, step: int, budget: int) -> tuple[bool, bool, int]:
-    """Policy iteration, where the states in range(start, stop, step) have new beliefs.
+def iterate(model: Model, states: np.ndarray, budget: int) -> tuple[bool, bool, int]:
+    """Policy iteration, where these `states` have new beliefs.
 
     If their values stand, so do all the others. Once the work passes `budget`, it ends with a step
     of value iteration. Returns whether it converged, whether every evaluation did, and the work.
     """
-    v, scratch, n_states = model.v, model.scratch, len(model.v)
-    chain, correction = policy_chain(model, model.sets), scratch.correction
-    _take_note(model, start, stop, step)
+    scratch, n_states = model.scratch, len(model.v)
+    chain, correction = scratch.chain, scratch.correction
+    _take_note(model, states)
     work, rounds, last, rough, all_solved = 0, 0, 0.0, 0.0, True
     while True:
-        largest, spent = _improve(model, start, stop, step)
+        largest, spent = _improve(model, model.sets, states)
         work += spent
         if largest == 0:
             return True, all_solved, work
-        if abs(stop - start) < n_states:  # the change spreads, so look at every state
-            start, stop = 0, n_states
+        if len(states) < n_states:  # the change spreads, so look at every state
+            states = scratch.states
             continue
         spent_up, rounds = work > budget, rounds + 1
         # Clipping can make policy iteration cycle. Value iteration alone always converges.
@@ -234,58 +222,63 @@ def iterate(model: Model, start: int, stop: int, step: int, budget: int) -> tupl
                 chain, model.gamma, correction, scratch.tolerance, rough, all_solved, scratch.room
             )
             work, all_solved = work + spent, all_solved and solved
-        rise = 0.0  # no Q can rise by more than γ times the most that V does
-        for s in range(n_states):
-            new = scratch.new[s] + (correction[s] - chain.reward[s] if evaluating else 0.0)
-            rise, v[s] = max(rise, new - v[s]), new
-        for s in range(n_states):
-            model.rival[s] += model.gamma * rise
+        _update(model, evaluating, rounds == 1)
         if spent_up:
             return False, all_solved, work
 
 
 @jit.inline
-def policy_chain(model: Model, sets: Any) -> markov.Chain:
-    """The chain that `iterate` last made. Without `sets`, its entries are the model's own."""
-    chain = model.scratch.chain
-    if sets is None:
-        return markov.Chain(
-            chain.begin, chain.end, model.successor, model.probability, chain.reward
-        )
-    return chain
+def _update(model: Model, evaluated: bool, first_round: bool) -> None:
+    """Take the new V, and raise the bounds on rivals: Q rises by γ times the most that V does.
+
+    In a replan V dips and then recovers, and to add up those rises would void every bound. So a
+    large model, where backups are dear, also measures the rise from the first round.
+    """
+    v, scratch, large = model.v, model.scratch, len(model.v) > markov.DENSE_STATES
+    if large and first_round:
+        for s in range(len(v)):
+            scratch.first_v[s], scratch.first_rival[s] = v[s], model.rival[s]
+    rise = in_all = 0.0
+    for s in range(len(v)):
+        new = scratch.new[s] + (scratch.correction[s] - scratch.chain.reward[s] if evaluated else 0)
+        rise, in_all, v[s] = max(rise, new - v[s]), max(in_all, new - scratch.first_v[s]), new
+    for s in range(len(v)):
+        model.rival[s] += model.gamma * rise
+    if large:
+        for s in range(len(v)):
+            model.rival[s] = min(model.rival[s], scratch.first_rival[s] + model.gamma * in_all)
 
 
 @jit.inline
-def _take_note(model: Model, start: int, stop: int, step: int) -> None:
+def _take_note(model: Model, states: np.ndarray) -> None:
     """Forget the bounds on these states' actions, and note the scale of their rewards."""
     n_actions, least = model.scratch.q.shape[1], model.least_reward[0]
-    for s in range(start, stop, step):
+    for s in states:
         model.rival[s] = np.inf
-        for pair in range(s * n_actions, (s + 1) * n_actions):
-            size = abs(model.reward[unsigned(pair)])
+        for a in range(n_actions):
+            size = abs(model.reward[unsigned(s * n_actions + a)])
             if size < least and size > 0:
                 model.least_reward[0] = least = size
 
 
 @jit.inline
-def _improve(model: Model, start: int, stop: int, step: int) -> tuple[float, int]:
+def _improve(model: Model, sets: Any, states: np.ndarray) -> tuple[float, int]:
     """Find these states' best actions, and write their chain into the scratch.
 
     Returns the largest residual that is beyond its tolerance, and the work.
     """
     v, scratch, chain = model.v, model.scratch, model.scratch.chain
     least = model.least_reward[0] if model.least_reward[0] < np.inf else 0.0
-    _prepare(model.sets, v)
+    if sets is not None:
+        sets.prepare(v)
     largest, work, free = 0.0, 0, unsigned32(0)
-    for state in range(start, stop, step):
-        s = unsigned(state)
+    for s in states:
         # While V stays above the bound on its rivals, they need no backup (Hastings' test).
         if model.rival[s] >= v[s] - model.tolerance - 4 * model.tie * (abs(v[s]) + least):
-            work += _choose(model, state, least)
-    for state in range(start, stop, step):
-        s = unsigned(state)
-        pair = state * scratch.q.shape[1] + model.best[s]
-        value, terms, begin, end = _back_up(model, model.sets, pair, free)
+            work += _choose(model, s, least, free)
+            scratch.first_rival[s] = np.inf
+        pair = unsigned(s * scratch.q.shape[1] + model.best[s])
+        value, terms, begin, end = _back_up(model, sets, pair, free)
         tolerance = model.tolerance + ROUNDING * (terms + least) * (1 + (end - begin) / _LONG_SUM)
         residual, work = value - v[s], work + 4 + signed(end - begin)
         largest = max(largest, abs(residual) if abs(residual) > tolerance else 0.0)
@@ -297,59 +290,47 @@ def _improve(model: Model, start: int, stop: int, step: int) -> tuple[float, int
 
 
 @jit.inline
-def _choose(model: Model, state: int, least: float) -> int:
+def _choose(model: Model, s: int, least: float, free: int) -> int:
     """π(s) = argmax Q(s, a), the best value among its rivals, and the ties. Returns the work."""
-    q, s, pairs = model.scratch.q, unsigned(state), state * model.scratch.q.shape[1]
-    best, top, rival, work = 0, -np.inf, -np.inf, 0
-    for a in range(q.shape[1]):
-        value, _, begin, end = _back_up(model, model.sets, pairs + a, unsigned32(0))
-        q[s, unsigned(a)], work = value, work + 2 + signed(end - begin)
+    q = model.scratch.q[s]
+    pairs, best, top, rival, work = s * len(q), 0, -np.inf, -np.inf, 0
+    for a in range(len(q)):
+        value, _, begin, end = _back_up(model, model.sets, unsigned(pairs + a), free)
+        q[a], work = value, work + 2 + signed(end - begin)
         rival = max(rival, min(top, value))
         best = a if value > top else best
         top = max(top, value)
     lowest, tied = best, top - model.tie * (abs(top) + least)
     if rival >= tied:
-        rival = -np.inf
-        for a in range(q.shape[1] - 1, -1, -1):
-            lowest = a if q[s, a] >= tied else lowest
+        rival, size = -np.inf, model.size[pairs:]
+        for a in range(len(q)):
+            lowest = min(lowest, a) if q[a] >= tied else lowest
             # A tie must be looked at again, unless it is between pairs whose values cannot change.
-            if model.size[pairs + a] or model.size[pairs + best]:
-                rival = max(rival, np.inf if q[s, a] >= tied else q[s, a])
+            if size[a] | size[best]:
+                rival = max(rival, np.inf if q[a] >= tied else q[a])
         # Without a discount, a change to an action that is only as good could loop for ever.
-        if model.gamma == 1 and q[s, model.best[s]] >= tied:
+        if model.gamma == 1 and q[model.best[s]] >= tied:
             best, rival = model.best[s], np.inf
-    model.best[s], model.policy[s], model.rival[s], model.scratch.new[s] = best, lowest, rival, top
+    model.best[s], model.policy[s], model.rival[s] = best, lowest, rival
     return work
 
 
 @jit.inline
 def _back_up(model: Model, sets: Any, pair: int, free: int) -> tuple[float, float, int, int]:
-    """Q = r + γ E[V(s')], the sum of its terms' sizes, and where the law of s' begins and ends."""
-    chain, (begin, end) = policy_chain(model, sets), _law(model, sets, pair, free)
-    reward, ahead, terms = model.reward[unsigned(pair)], 0.0, 0.0
+    """Q = r + γ E[V(s')], the sum of its terms' sizes, and where the law of s' begins and ends.
+
+    That law is among the entries of the policy's chain. A best law is written there from `free` on.
+    """
+    chain, begin = model.scratch.chain, model.first[pair]
+    end = unsigned32(begin + model.size[pair])
+    if sets is not None:
+        estimate = markov.Law(model.successor[begin:end], model.probability[begin:end])
+        law = markov.Law(chain.successor[free:], chain.probability[free:])
+        size = sets.best_law(pair, estimate, model.v, law) if begin < end else 0
+        begin, end = free, unsigned32(free + size)
+    ahead = terms = 0.0
     for entry in range(begin, end):
         term = chain.probability[entry] * model.v[chain.successor[entry]]
         ahead, terms = ahead + term, terms + abs(term)
-    value = min(reward + model.gamma * ahead, model.ceiling)
-    return value, abs(reward) + model.gamma * terms, begin, end
-
-
-@jit.inline
-def _law(model: Model, sets: Any, pair: int, free: int) -> tuple[int, int]:
-    """The pair's entries in the policy's chain. Its best law is written there from `free` on."""
-    begin = model.first[unsigned(pair)]
-    end = unsigned32(begin + model.size[unsigned(pair)])
-    if sets is None:
-        return begin, end
-    if begin == end:
-        return free, free
-    chain = model.scratch.chain
-    estimate = markov.Law(model.successor[begin:end], model.probability[begin:end])
-    law = markov.Law(chain.successor[free:], chain.probability[free:])
-    return free, unsigned32(free + sets.best_law(pair, estimate, model.v, law))
-
-
-@jit.inline
-def _prepare(sets: Any, v: np.ndarray) -> None:
-    if sets is not None:
-        sets.prepare(v)
+    value = min(model.reward[pair] + model.gamma * ahead, model.ceiling)
+    return value, abs(model.reward[pair]) + model.gamma * terms, begin, end

@@ -1,16 +1,19 @@
 """Run a learner: over many seeds for its totals, or over one to look inside it."""
 
+import copy
 import dataclasses
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pacrl_core import memories, parallel
+from pacrl_core import cache, parallel
 from pacrl_core._internals import jit, randomness
 from pacrl_core.checks import Count, Index, checked, require_memory, seed_list
+from pacrl_core.sweeps import Several, Sweep
 from pacrl_core.tabular.learners.base import Learner
 from pacrl_core.tabular.markov import signed
 from pacrl_core.tabular.mdp import MDP
@@ -20,7 +23,9 @@ from pacrl_core.tabular.stepping import STEP_WORK, World, packed, world_of
 if TYPE_CHECKING:
     import pandas as pd
 
-_TOTALS = "reward", "regret", "work", "dont_know"
+BATCHES = 8
+"""Seeds are handed out in so many jobs. It is fixed, so that any machine finds them cached."""
+
 _FIRST_SLICE = 10**6  # of work
 
 
@@ -52,7 +57,7 @@ class Result:
     reward: np.ndarray
     regret: np.ndarray
     work: np.ndarray
-    dont_know: np.ndarray | None
+    dont_know: np.ndarray | None = None
 
     # The names that the results of both settings share.
     time_unit = "step"
@@ -68,16 +73,18 @@ class Result:
 
     def totals(self) -> dict[str, np.ndarray]:
         """Each seed's `total_reward`, `regret` and `work`, and its `dont_know` if it has one."""
-        kept = {"total_reward": self.reward} | {name: vars(self)[name] for name in _TOTALS[1:]}
-        return {name: total[:, -1] for name, total in kept.items() if total is not None}
+        return {name: total[:, -1] for name, total in self._kept("total_reward").items()}
+
+    def _kept(self, reward: str) -> dict[str, np.ndarray]:
+        kept = {reward: self.reward, "regret": self.regret, "work": self.work}
+        return kept if self.dont_know is None else kept | {"dont_know": self.dont_know}
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each seed and record."""
         import pandas as pd
 
         seed, step = (each.ravel() for each in np.meshgrid(self.seeds, self.steps, indexing="ij"))
-        totals = {name: vars(self)[name] for name in _TOTALS}
-        columns = {name: total.ravel() for name, total in totals.items() if total is not None}
+        columns = {name: total.ravel() for name, total in self._kept("reward").items()}
         return pd.DataFrame({"learner": self.learner.name, "seed": seed, "step": step} | columns)
 
     def __repr__(self) -> str:
@@ -118,37 +125,64 @@ def run(
     Result
         The running totals of reward, regret and work.
     """
-    seeds = seed_list(seeds)
-    times = record_times(steps, record_every, record_at, len(seeds))
-    jobs = [(mdp, learner, times, batch) for batch in parallel.batches(seeds, 8)]
-    parts = parallel.spread(run_seeds, jobs, workers, executor, "run")
-    return result_of(mdp, learner, seeds, times, parts)
+    spread = functools.partial(parallel.spread, workers=workers, executor=executor, progress="run")
+    return _results(spread, [(mdp, learner)], steps, seeds, record_every, record_at)[0]
 
 
-def record_times(steps: int, every: int | None, at: list[int] | None, runs: int) -> np.ndarray:
-    """The steps after which so many runs record their totals."""
-    every, extra = every or steps, np.array(at or [], int)
+@checked
+def sweep(
+    mdp: Several[MDP],
+    learners: Several[Learner],
+    steps: Count,
+    seeds: Any = 1,
+    record_at: list[Count] | None = None,
+    workers: Count | None = None,
+    executor: Executor | None = None,
+    record_every: Count | None = None,
+) -> Sweep[Result]:
+    """`run` for each learner in each MDP. Results are kept on disk until the code changes.
+
+    Parameters
+    ----------
+    mdp, learners
+        One, or a list, of each.
+    steps, seeds, record_at, workers, executor, record_every
+        As in `run`.
+
+    Returns
+    -------
+    Sweep
+        The results, with all those of the first MDP first.
+    """
+    spread = functools.partial(cache.sweep, workers=workers, executor=executor)
+    pairs = list(itertools.product(mdp, learners))
+    return Sweep(_results(spread, pairs, steps, seeds, record_every, record_at))
+
+
+def _results(
+    spread: Callable, pairs: list, steps: int, seeds: Any, every: int | None, at: list[int] | None
+) -> list[Result]:
+    """The result of each pair of an MDP and a learner. `spread` computes the jobs."""
+    seeds, every, extra = seed_list(seeds), every or steps, np.array(at or [], int)
     if (extra > steps).any():
         raise ValueError(f"record_at holds {extra.max()}: it may go up to steps={steps}")
-    require_memory(64 * runs * (steps // every + len(extra) + 1), "these records")
-    return np.unique(np.r_[np.arange(every, steps, every), extra, steps])
-
-
-def result_of(
-    mdp: MDP, learner: Learner, seeds: list[int], times: np.ndarray, parts: list[np.ndarray]
-) -> Result:
-    """The result whose batches of seeds gave these `parts`."""
-    reward, regret, work, dont_know = np.moveaxis(np.concatenate(parts), 2, 0)
-    counted = dont_know.astype(int) if dont_know.min() >= 0 else None
-    return Result(mdp, learner, seeds, times, reward, regret, work.astype(int), counted)
+    records = steps // every + len(extra) + 1
+    require_memory(64 * len(pairs) * len(seeds) * records, "these records")
+    times = np.unique(np.r_[np.arange(every, steps, every), extra, steps])
+    batches, results = parallel.batches(seeds, BATCHES), []
+    parts = iter(spread(_run_seeds, [(*pair, times, batch) for pair in pairs for batch in batches]))
+    for mdp, learner in pairs:
+        reward, regret, *counts = np.moveaxis(np.concatenate([next(parts) for _ in batches]), 2, 0)
+        results.append(Result(mdp, learner, seeds, times, reward, regret, *np.array(counts, int)))
+    return results
 
 
 class _Log(NamedTuple):
     times: np.ndarray
     losses: np.ndarray  # V* - Q* of each pair; in episodes, for each step from the last
     stride: int  # the entries of `losses` for one such step; 0 without episodes
-    dont_know: np.ndarray
-    totals: np.ndarray  # (records, 4): reward, regret, work and "I don't know"
+    dont_know: np.ndarray  # the learner's own count, or empty
+    totals: np.ndarray  # for each record: reward, regret, work, and that count
 
 
 class _Place(NamedTuple):
@@ -163,17 +197,15 @@ class _Place(NamedTuple):
     work: int = 0
 
 
-def run_seeds(mdp: MDP, learner: Learner, times: np.ndarray, seeds: Sequence[int]) -> np.ndarray:
-    """By seed and record, the totals of `_Log`. `dont_know` is -1 if it is not counted."""
+def _run_seeds(mdp: MDP, learner: Learner, times: np.ndarray, seeds: Sequence[int]) -> np.ndarray:
+    """By seed and record, the totals of `_Log`."""
     world, (memory, block) = world_of(mdp, learner), packed(learner.memory(mdp))
-    advance, blank = jit.specialised(_advance, memory), memories.Blank(block)
-    counter = learner.dont_know(memory)
-    counter = np.full(1, -1) if counter is None else counter
-    losses = _losses(mdp, learner.episode_length)
-    totals, rng = np.empty((len(seeds), len(times), len(_TOTALS))), randomness.Generator(0)
+    advance, blank = jit.specialised(_advance, memory), block.copy()
+    counter, losses = learner.dont_know(memory), _losses(mdp, learner.episode_length)
+    totals, rng = np.empty((len(seeds), len(times), 3 + len(counter))), randomness.Generator(0)
     slices = parallel.Slices(_FIRST_SLICE)
     for row, seed in enumerate(seeds):
-        blank.restore(block)
+        block[:] = blank
         rng.restart(seed)
         log, place = _Log(times, *losses, counter, totals[row]), _Place()
         while place.record < len(times):
@@ -207,7 +239,9 @@ def _advance(world: World, memory: Any, rng: Any, log: _Log, place: _Place, allo
         regret += log.losses[np.uint64(episode_left * log.stride + world.outcomes.pair[outcome])]
         if step == log.times[record]:
             totals = log.totals[record]
-            totals[0], totals[1], totals[2], totals[3] = reward, regret, work, log.dont_know[0]
+            totals[0], totals[1], totals[2] = reward, regret, work
+            if len(log.dont_know):
+                totals[3] = log.dont_know[0]
             record += 1
     return step, state, outcome, record, reward, regret, work
 
@@ -262,19 +296,19 @@ def trace(mdp: MDP, learner: Learner, steps: Count, seed: Index = 0) -> Trace:
     require_memory((steps + 1) * (32 * mdp.rewards.size + 400), "this trace")
     world, (memory, _) = world_of(mdp, learner), packed(learner.memory(mdp))
     advance, rng, place = jit.specialised(_advance, memory), randomness.Generator(seed), _Place()
-    log = _Log(np.zeros(1, int), np.zeros(mdp.rewards.size), 0, np.zeros(1, int), np.zeros((1, 4)))
-    outcomes, snapshots = [], []
-    for step in range(steps + 1):
-        if step:
-            log.times[0] = step
-            place = _Place(*advance(world, memory, rng, log, place._replace(record=0), 1))
-            outcomes.append(place.outcome)
-        tables = learner.values(memory), learner.known(memory, mdp)
-        snapshots.append([None if table is None else table.copy() for table in tables])
-    q, known = (
-        None if each[0] is None else np.array(each) for each in zip(*snapshots, strict=True)
-    )
+    times, nothing = np.arange(1, steps + 1), np.zeros(0, int)
+    log = _Log(times, np.zeros(mdp.rewards.size), 0, nothing, np.zeros((steps, 3)))
+
+    def beliefs() -> tuple:
+        return copy.copy(learner.values(memory)), copy.copy(learner.known(memory, mdp))
+
+    outcomes, seen = [], [beliefs()]
+    for _ in range(steps):
+        work, place = place.work, _Place(*advance(world, memory, rng, log, place, 1))
+        outcomes.append(place.outcome)
+        seen.append(beliefs() if place.work > work else seen[-1])
+    q, known = (None if each[0] is None else np.array(each) for each in zip(*seen, strict=True))
     state, action = np.divmod(mdp.outcomes.pair[outcomes].astype(int), mdp.n_actions)
     visits = np.zeros((steps + 1, *mdp.shape), int)
-    visits[np.arange(1, steps + 1), state, action] = 1
+    visits[times, state, action] = 1
     return Trace(state, action, mdp.outcomes.reward[outcomes], visits.cumsum(axis=0), q, known)

@@ -128,25 +128,19 @@ def policy_value(mdp: MDP, policy: Any, horizon: Count | None = None) -> np.ndar
     numpy.ndarray
         Of shape (S,). With a horizon it is (H + 1, S), where row h has H - h steps left.
     """
-    chances = _chances(mdp, policy, horizon)
-    rewards, v = np.where(mdp.allowed, mdp.rewards, 0), np.zeros(mdp.n_states)
+    chances, rewards = _chances(mdp, policy, horizon), np.where(mdp.allowed, mdp.rewards, 0)
     if horizon:
         require_memory(8 * horizon * mdp.n_states, f"horizon={horizon}")
-        later = [v]
+        later = [np.zeros(mdp.n_states)]
         for now in np.broadcast_to(chances, (horizon, *mdp.shape))[::-1]:
             later.append((now * _backup(mdp, rewards, later[-1])).sum(axis=1))
         return np.array(later[::-1])
     # The policy leaves an MDP with one action.
     _, pair, successor, probability, *_ = mdp.outcomes
-    weight, reward = probability * chances.ravel()[pair], (chances * rewards).sum(axis=1)
-    kept = weight > 0
-    state, successor, probability = pair[kept] // mdp.n_actions, successor[kept], weight[kept]
-    if mdp.gamma == 1:
-        rows = np.c_[state, 0 * state, probability, successor, reward[state]]
-        return _undiscounted(MDP.from_outcomes((len(v), 1), rows, 1, 0, None), mdp.states).v
-    first = np.searchsorted(state, np.arange(len(v) + 1)).astype(np.uint32)
-    Evaluator(mdp)(markov.Chain(first[:-1], first[1:], successor, probability, reward), v)
-    return v
+    state, weight = pair // mdp.n_actions, probability * chances.ravel()[pair]
+    reward = (chances * rewards).sum(axis=1)[state]
+    listing = layouts.Listing(mdp.states, range(1), state, successor, weight, reward)
+    return solve(MDP.from_listing(listing, mdp.gamma)).v
 
 
 def optimum(mdp: MDP, rewards: np.ndarray, tolerance: float = 0.0) -> Solution:
@@ -164,27 +158,14 @@ def _backup(mdp: MDP, rewards: np.ndarray, v: np.ndarray) -> np.ndarray:
     return rewards + mdp.gamma * mdp.expected(v)
 
 
-class Evaluator:
-    """Evaluates chains under one MDP's discount, and adds up the `work`."""
-
-    def __init__(self, mdp: MDP) -> None:
-        self.gamma, self.work = mdp.gamma, 0
-
-    def __call__(self, chain: markov.Chain, v: np.ndarray, tolerance: float = 0.0) -> None:
-        """Overwrite the guess `v` with the chain's value, to a residual of `tolerance`."""
-        model = planning.model_from(chain.reward[:, None], chain, self.gamma)
-        v *= chain.reward.any()  # with no reward there is no scale for what is left of a guess
-        self.work += converge(model._replace(v=v, tolerance=float(tolerance)))
-
-
 def converge(model: planning.Model) -> int:
     """`planning.plan` in slices, with heavier tools for large, slow chains. Returns the work."""
     n, gamma, total = len(model.v), model.gamma, 0
-    chain, budget = planning.policy_chain(model, model.sets), 300 * (len(model.successor) + 10 * n)
-    heavy, krylov = gamma == 1, True
+    chain, budget = model.scratch.chain, 300 * (len(model.successor) + 10 * n)
+    states, heavy, krylov = model.scratch.states, gamma == 1, True
     while True:
         parallel.checkpoint()
-        converged, solved, work = planning.iterate(model, 0, n, 1, 0 if heavy else budget)
+        converged, solved, work = planning.iterate(model, states, 0 if heavy else budget)
         total += work
         if converged:
             return total
@@ -199,13 +180,13 @@ def converge(model: planning.Model) -> int:
         # fro, go faster.
         in_place = model._replace(scratch=model.scratch._replace(new=model.v))
         for _ in range(20 * (gamma < 1 and len(model.reward) > n)):
-            planning.iterate(in_place, n - 1, -1, -1, 0)
-            planning.iterate(in_place, 0, n, 1, 0)
+            planning.iterate(in_place, states[::-1].copy(), 0)
+            planning.iterate(in_place, states, 0)
 
 
 def _require_an_end(chain: markov.Chain, krylov: bool) -> None:
     """Refuse a chain whose total reward is infinite, or is lost in the rounding."""
-    if not markov.reaches(chain, chain.begin == chain.end).all():
+    if not chain.reaches(chain.begin == chain.end).all():
         raise ValueError(
             f"gamma=1: some policy earns for ever, so the value is infinite. {_REPAIR}"
         )
@@ -226,7 +207,7 @@ def _backward_induction(mdp: MDP, horizon: int) -> Solution:
     return Solution(v, policy, mdp.states, mdp.actions, q.view)
 
 
-def _undiscounted(mdp: MDP, names: Sequence[Hashable] = ()) -> Solution:
+def _undiscounted(mdp: MDP) -> Solution:
     """The greatest total reward, by policy iteration from a policy that ends for certain.
 
     A state from which one can idle for ever at no reward gets one action more: to stop. Each round
@@ -245,20 +226,19 @@ def _undiscounted(mdp: MDP, names: Sequence[Hashable] = ()) -> Solution:
     distance = csgraph.dijkstra(backwards, True, stops.nonzero()[0], unweighted=True, min_only=True)
     for s in np.flatnonzero(distance == np.inf):
         raise ValueError(
-            f"gamma=1: from state {tables.quoted(names or mdp.states, s)} the rewards never"
+            f"gamma=1: from state {tables.quoted(mdp.states, s)} the rewards never"
             f" end, as no terminal state is reached. {_REPAIR}"
         )
     nearer = np.bincount(pair, probability * moves * (distance[successor] < distance[state]))
     after_each_state = np.arange(1, n + 1) * mdp.n_actions  # comes its stop, with no entries
-    begin, end = (np.insert(each, after_each_state, 0) for each in (first[:-1], first[1:]))
+    wider = mdp.outcomes._replace(first=np.insert(first, after_each_state, first[after_each_state]))
     rewards = np.c_[mdp.rewards, np.where(stops, 0, -np.inf)]
-    laws = markov.Chain(begin, end, successor, probability, rewards)
-    model = planning.model_from(rewards, laws, 1.0)
-    model.best[:] = np.where(stops, mdp.n_actions, nearer.reshape(mdp.shape).argmax(axis=1))
-    chosen = np.arange(n) * rewards.shape[1] + model.best
-    chain = markov.Chain(begin[chosen], end[chosen], successor, probability, rewards.flat[chosen])
-    Evaluator(mdp)(chain, model.v)
-    converge(model._replace(tie=_TIE_WITHOUT_DISCOUNT))
+    ending = np.where(stops, mdp.n_actions, nearer.reshape(mdp.shape).argmax(axis=1))
+    only_those = np.where(ending[:, None] == np.arange(mdp.n_actions + 1), rewards, -np.inf)
+    model = planning.model_from(only_those, wider, 1.0)._replace(tie=_TIE_WITHOUT_DISCOUNT)
+    converge(model)
+    model.reward[:] = rewards.ravel()
+    converge(model)
     policy = np.where(model.best == mdp.n_actions, idle.argmax(axis=1), model.best)
     q = _backup(mdp, mdp.rewards, model.v)
     return Solution(model.v, policy, mdp.states, mdp.actions, q.view)

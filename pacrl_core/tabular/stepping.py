@@ -91,4 +91,4 @@ def packed(memory: Any) -> tuple[Any, np.ndarray]:
     for (key, array), begin in zip(arrays.items(), ends, strict=False):
         views[key] = np.ndarray(array.shape, array.dtype, block, 8 * begin)
         views[key][...] = array
-    return memories.mapped(memory, lambda array: views[id(array)], Scratch), block
+    return memories.mapped(memory, lambda array: views.get(id(array), array)), block

@@ -8,6 +8,7 @@ from scipy import optimize
 
 from pacrl_book import cells
 from pacrl_core import tabular
+from pacrl_core.tabular.markov import Chain
 from pacrl_core.tabular.stepping import packed
 
 plain = cells.load("02")
@@ -21,6 +22,12 @@ def assert_same_life_as_plain_rmax(mdp, m, steps, seed=0):
         assert step[:3] == (trace.state[t], trace.action[t], trace.reward[t]), f"step {t}"
         assert np.array_equal(trace.known[t + 1], learner.n == m)
         assert np.abs(trace.q[t + 1] - learner.q).max() <= rounding
+
+
+def chain_of(mdp, policy):
+    pairs = np.arange(mdp.n_states) * mdp.n_actions + policy
+    first, _, successor, probability, *_ = mdp.outcomes
+    return Chain(first[pairs], first[pairs + 1], successor, probability, mdp.rewards.take(pairs))
 
 
 def policy_value(mdp, policy):

@@ -83,14 +83,14 @@ def test_ucfh_plans_by_optimistic_backward_induction(mdp):
     short, long = (tabular.UCFH(horizon, 0.5, m=40).memory(mdp) for horizon in (1, 4))
     for step in steps:
         short.learn(*step, None)
-    long = long._replace(sets=short.sets)
+    long = long._replace(tally=short.tally, model=short.model, rule=short.rule)
     long.induce()
     backup, v = oracles.ucrl_backup(mdp, steps, 0.5, 40, 1), np.zeros(4)
     for policy in long.policy[::-1]:
         q = np.reshape([backup(s, a, v) for s, a in np.ndindex(4, 2)], (4, 2))
         v = q.max(axis=1)
         assert q[range(4), policy] == pytest.approx(v)
-    assert long.sets.model.v == pytest.approx(v)
+    assert long.model.v == pytest.approx(v)
 
 
 def test_ucfh_restarts_and_changes_its_policy_only_between_episodes():

@@ -111,6 +111,17 @@ def test_replanning_after_any_change_finds_the_optimum(mdp):
         assert np.array_equal(model.policy, (q > model.v[:, None] - 1e-9).argmax(axis=1))
 
 
+def test_a_large_model_s_bounds_on_rivals_hold_after_every_replan():
+    mdp, rng = tabular.random_mdp(300, 3, gamma=0.99), np.random.default_rng(0)
+    model = planning.model_of(mdp, mdp.rewards)
+    planning.plan(model)
+    for state in rng.integers(300, size=100).tolist():
+        model.reward[3 * state + model.best[state]] += rng.normal()
+        planning.replan(model, state)
+        rivals = np.where(np.arange(3) == model.best[:, None], -np.inf, model.q)
+        assert (rivals.max(axis=1) <= model.rival + 1e-11).all()
+
+
 def test_a_change_that_leaves_v_alone_costs_one_state():
     mdp = tabular.random_mdp(1000, 3)
     model = planning.model_of(mdp, mdp.rewards)

@@ -7,7 +7,7 @@ A_t is the learner's own policy from step t on, with all its future learning. Wi
 
 along the learner's future. `walk` cuts a run into stretches in which the policy is fixed, and
 `skipping` jumps through the long ones. `gaps` bounds the gap in each for certain. Where those
-bounds do not decide, `forks` runs copies of the learner, and `evidence` turns what they lose into
-an interval for the count. `conditions` checks what Proposition 1 assumes, `counting` adds it all
-up, and `report` holds the result.
+bounds do not decide, `sample` picks steps, `forks` runs copies of the learner from them, and
+`evidence` turns what they lose into an interval for the count. `conditions` checks what
+Proposition 1 assumes, `counting` adds it all up, and `report` holds the result.
 """

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pacrl_core.tabular import markov
 from pacrl_core.tabular.auditing.walk import Stretch, Walk
 
 
@@ -65,21 +64,18 @@ class Conditions:
         self._last: Stretch | None = None
 
     def see(self, stretch: Stretch) -> None:
-        assert stretch.q is not None and stretch.known is not None
         last, self._last = self._last, stretch
-        updated = last is not None and last.q is not stretch.q  # the walk copies only a new Q or K
-        if last is None or updated or (last.policy != stretch.policy).any():
-            self._check_values(stretch)
+        # The walk makes a new object only of a new policy, Q or K.
+        if last is None or last.q is not stretch.q or last.policy is not stretch.policy:
             # An update ends a stretch. If that step was an escape too, it has been counted already.
             if last is not None and not self._escapes(last)[-1]:
-                self.complexity = self.complexity.after(
-                    self.complexity.worst + 1, stretch.first - 1
-                )
-            self._known = stretch.known[np.arange(len(stretch.policy)), stretch.policy]
-        events, step = self.complexity.worst + int(stretch.visits @ ~self._known), 0
+                events = self.complexity.worst + 1
+                self.complexity = self.complexity.after(events, stretch.first - 1)
+            self._check_values(stretch)
+        events, step = self.complexity.worst + int(stretch.visits @ self._unknown), 0
         if events > self.complexity.limit and self.complexity.first_failure is None:
             allowed = int(self.complexity.limit - self.complexity.worst)
-            step = stretch.visits.sum() - 1  # in a jump, all we know is that it failed by the end
+            step = stretch.steps - 1  # in a jump, all we know is that it failed by the end
             if stretch.path is not None:
                 step = self._escapes(stretch).nonzero()[0][allowed]
         self.complexity = self.complexity.after(events, stretch.first + int(step))
@@ -94,15 +90,14 @@ class Conditions:
 
     def _check_values(self, stretch: Stretch) -> None:
         """V_t - V_K is the value in M_K of V_t's Bellman errors, which is not lost in rounding."""
-        assert stretch.q is not None and stretch.known is not None
-        truth, known = self.truth, stretch.known
+        truth, policy, known = self.truth, stretch.policy, stretch.known
+        assert policy and stretch.q is not None and known is not None
         q = np.where(truth.mdp.allowed, stretch.q.clip(*truth.mdp.value_range), -np.inf)
         if np.isnan(v := q.max(axis=1)).any():
             raise ValueError(f"{self.walk.learner.name} has NaN in its Q at step {stretch.first:,}")
-        errors = np.where(known, truth.shortfall(v[:, None], v), v[:, None] - q)
-        chain, error = markov.chain_of(truth.mdp, stretch.policy, errors), np.zeros(len(v))
-        ends = ~known[np.arange(len(v)), stretch.policy]
-        truth.evaluate(chain._replace(end=np.where(ends, chain.begin, chain.end)), error)
+        errors = policy.of(np.where(known, truth.shortfall(v[:, None], v), v[:, None] - q))
+        self._unknown, error = ~policy.of(known), np.zeros(len(v))
+        truth.evaluate(policy.chain._replace(reward=errors).ending_at(self._unknown), error)
         step, rounding = stretch.first, truth.rounding
         self.optimism = self.optimism.after(float((truth.v - v).max()), step, rounding)
         self.accuracy = self.accuracy.after(float(error.max()), step, rounding)

@@ -9,13 +9,13 @@ from pacrl_core.tabular.auditing.episodes import EpisodicWalk
 from pacrl_core.tabular.auditing.evidence import Evidence
 from pacrl_core.tabular.auditing.forks import Forks
 from pacrl_core.tabular.auditing.gaps import tighten
-from pacrl_core.tabular.auditing.walk import Stretch, Walk
-from pacrl_core.tabular.stepping import STEP_WORK
+from pacrl_core.tabular.auditing.walk import Walk
 
 KEPT_STEPS = 200_000
 """The longest run for which each step's gap is kept."""
 
-_STEPS, _LOW, _HIGH = range(3)  # the first columns of the history
+_STEPS, _LOW, _HIGH = range(3)  # the first rows of the counts
+_FEWEST_ROLLOUTS = 4  # that the work must allow for each step at which it forks
 
 
 class Gaps(NamedTuple):
@@ -42,89 +42,70 @@ class Gaps(NamedTuple):
 
 
 class Ledger:
-    """The `mistakes` of a walk, as (low, high), and for a short run its `gaps`."""
+    """The `mistakes` of a walk, as (low, high), and for a short run its `gaps`.
+
+    The `counts` have a column for each step if the gaps are kept, and else for each stretch. Their
+    rows are the steps, and those that are bad by the low bound, by the high one, by the frozen
+    policy and by their action.
+    """
 
     def __init__(self, walk: Walk | EpisodicWalk, conditions: Conditions | None) -> None:
         self.walk, self.conditions = walk, conditions
         self.gaps: Gaps | None = None
-        self.rows: list[tuple[int, ...]] = [(0,) * 5]  # what each stretch adds to the history
-        self.kept: list[tuple[np.ndarray, np.ndarray]] | None = []
 
     def count(self, effort: float, risk: float) -> bool:
         """Follow the walk to its end, and then fork. Says whether any fork was needed."""
-        for stretch in self.walk:
-            self._add(stretch)
+        walk, columns, paths, gaps = self.walk, [], [], []
+        state_of = walk.mdp.outcomes.pair // walk.mdp.n_actions
+        for stretch in walk:
+            bad = (stretch.gaps > walk.threshold) @ stretch.visits
+            columns.append((stretch.steps, *bad.tolist(), stretch.wrong_actions))
+            if not walk.skipped and stretch.first + stretch.steps <= KEPT_STEPS:
+                paths.append(np.array(stretch.path))
+                gaps.append(stretch.gaps[:, state_of[stretch.path]])
             if self.conditions:
                 self.conditions.see(stretch)
-        self._close(stretch)
-        return isinstance(self.walk, Walk) and self._fork(self.walk, effort, risk)
-
-    def _add(self, stretch: Stretch) -> None:
-        gaps, steps = np.array([*stretch.bounds, stretch.frozen]), stretch.visits.sum()
-        bad = (gaps > self.walk.threshold) @ stretch.visits
-        self.rows.append((steps, *bad, stretch.wrong_actions))
-        if self.kept is None or stretch.path is None or stretch.first + steps > KEPT_STEPS:
-            self.kept = None
-        else:
-            state = self.walk.mdp.outcomes.pair[stretch.path] // self.walk.mdp.n_actions
-            self.kept.append((stretch.path.copy(), gaps[:, state]))
-
-    def _close(self, last: Stretch) -> None:
-        """Count what is certain, once the walk has ended with the stretch `last`."""
-        walk, self.counts = self.walk, np.array(self.rows, int)
-        if self.kept is not None:
-            path, (low, high, frozen) = map(np.hstack, zip(*self.kept, strict=True))
-            if isinstance(walk, Walk) and not (
-                walk.learner.randomised or walk.learner.learns_at_random
-            ):
-                low, high = np.c_[[low, high], last.bounds[:, last.state]]
-                tighten(walk.truth, path, low, high)
-                low, high = low[:-1], high[:-1]
-            state, action = np.divmod(walk.mdp.outcomes.pair[path].astype(int), walk.mdp.n_actions)
-            self.gaps = Gaps(state, action, low, high, frozen, walk.losses[state, action])
-        self.mistakes = self._decided()
-
-    def _fork(self, walk: Walk, effort: float, risk: float) -> bool:
-        """Narrow the count by forking at a sample of the undecided steps. Says whether it did."""
-        (low, high), sample, threshold = self.mistakes, walk.sample, walk.threshold
-        if low == high or sample.filled[0] == 0:
+        self.counts = np.array(columns, int).T
+        if len(paths) == len(columns):
+            gaps.append(stretch.gaps[:, [stretch.state]])
+            self._keep(np.hstack(paths), np.ascontiguousarray(np.hstack(gaps)))
+        self.mistakes = low, high = self._decided()
+        if not isinstance(walk, Walk) or low == high or walk.sample.filled[0] == 0:
             return False
-        step_work = STEP_WORK + walk.planning / (walk.steps - walk.skipped)
-        forks = Forks(walk.truth, walk.world, walk.memory, sample, walk.fork_rng, effort, step_work)
-        slots, widths = forks.thinned()
-        steps, undecided = sample.step[slots], np.ones(len(slots), bool)
-        if self.gaps is not None:
-            undecided = (self.gaps.low[steps] <= threshold) & (self.gaps.high[steps] > threshold)
-        evidence = Evidence(forks, slots, widths, sample.frozen[slots], undecided, risk)
-        evidence.gather()
-        bad, good = (
-            undecided & (e >= evidence.decisive) for e in (evidence.in_favour, evidence.against)
-        )
-        self._record(steps[bad], steps[good & ~bad])
-        fewest, most = evidence.count()
-        most += int(sample.offered[0] - widths.sum())  # the steps of a last block with no pick yet
-        decided = self._decided()
-        fewest = min(max(decided[0], low + fewest), decided[1])
-        self.mistakes = fewest, max(fewest, min(decided[1], low + most))
+        self._fork(walk, effort, risk)
         return True
 
-    def history(self) -> np.ndarray:
-        """Running totals: after each step if the gaps are kept, and else after each stretch."""
-        if self.gaps is None:
-            return self.counts.cumsum(axis=0)
-        bad = (gap > self.walk.threshold for gap in self.gaps[2:])
-        totals = np.cumsum([np.ones(len(self.gaps.state), bool), *bad], axis=1)
-        return np.c_[np.zeros(5, int), totals].T
+    def _keep(self, path: np.ndarray, gaps: np.ndarray) -> None:
+        """Count step by step. `gaps` has a column for each, and one for where the walk ended."""
+        walk, learner = self.walk, self.walk.learner
+        if isinstance(walk, Walk) and not (learner.randomised or learner.learns_at_random):
+            tighten(walk.truth, path, gaps[0], gaps[1])
+        state, action = np.divmod(walk.mdp.outcomes.pair[path].astype(int), walk.mdp.n_actions)
+        low, high, frozen = gaps[:, :-1]
+        self.gaps = Gaps(state, action, low, high, frozen, walk.losses[state, action])
+        bad = (gap > walk.threshold for gap in self.gaps[2:])
+        self.counts = np.array([np.ones(len(path), bool), *bad], int)
+
+    def _fork(self, walk: Walk, effort: float, risk: float) -> None:
+        """Narrow the count by forking at a sample of the undecided steps."""
+        (low, _), sample, forks = self.mistakes, walk.sample, Forks(walk, effort)
+        slots, widths = sample.thinned(1 + int(forks.affordable / _FEWEST_ROLLOUTS), walk.fork_rng)
+        steps = sample.step[slots]
+        columns = self.counts[_STEPS].cumsum().searchsorted(steps, side="right")
+        undecided = self.counts[_LOW, columns] < self.counts[_HIGH, columns]
+        evidence = Evidence(forks, slots, widths, sample.frozen[slots], undecided, risk)
+        evidence.gather()
+        bad = undecided & (evidence.in_favour >= evidence.decisive)
+        good = undecided & (evidence.against >= evidence.decisive) & ~bad
+        np.add.at(self.counts[_LOW], columns[bad], 1)
+        np.add.at(self.counts[_HIGH], columns[good], -1)
+        if self.gaps is not None:
+            self.gaps.low[steps[bad]] = np.nextafter(walk.threshold, np.inf)
+            self.gaps.high[steps[good]] = walk.threshold
+        (fewest, most), decided = evidence.count(), self._decided()
+        most += int(sample.offered[0] - widths.sum())  # the steps of a last block with no pick yet
+        fewest = min(max(decided[0], low + fewest), decided[1])
+        self.mistakes = fewest, max(fewest, min(decided[1], low + most))
 
     def _decided(self) -> tuple[int, int]:
-        last = self.history()[-1]
-        return int(last[_LOW]), int(last[_HIGH])
-
-    def _record(self, bad: np.ndarray, good: np.ndarray) -> None:
-        """Enter the verdicts on these steps."""
-        if self.gaps is not None:
-            self.gaps.low[bad] = np.nextafter(self.walk.threshold, np.inf)
-            self.gaps.high[good] = self.walk.threshold
-        ends = self.counts[:, _STEPS].cumsum()
-        np.add.at(self.counts[:, _LOW], ends.searchsorted(bad, side="right"), 1)
-        np.add.at(self.counts[:, _HIGH], ends.searchsorted(good, side="right"), -1)
+        return int(self.counts[_LOW].sum()), int(self.counts[_HIGH].sum())

@@ -56,13 +56,12 @@ class EpisodicWalk:
                 self.status = "infinite" if bad else "settled"
             left = self.max_episodes - self.steps
             over = self.status != "cut off" or left == 0 or work >= self.max_work
-            policy = self.memory.policy[0].copy()
             path = np.empty(0 if over else min(left, 2**16), int)
             episodes, spent = play(self.world, self.memory, self.rng, path)
             path = path[:episodes]
             visits = np.bincount(pairs[path] // self.mdp.n_actions, minlength=self.mdp.n_states)
             wrong = (self.losses.take(pairs[path]) > self.threshold).sum()
-            yield Stretch(self.steps, 0, visits, path, policy, gap, np.array([gap, gap]), wrong)
+            yield Stretch(self.steps, 0, episodes, visits, path, None, np.array([gap] * 3), wrong)
             self.steps += episodes
             work += (
                 spent + STRETCH_WORK + len(self.memory.policy) * (_BACKUP_WORK + 10 * len(pairs))

@@ -6,10 +6,10 @@ import math
 import numpy as np
 
 from pacrl_core._internals import jit
-from pacrl_core.tabular import markov
-from pacrl_core.tabular.learners.base import NEVER
+from pacrl_core.tabular import markov, planning
+from pacrl_core.tabular.auditing.skipping import Skipper
 from pacrl_core.tabular.mdp import MDP
-from pacrl_core.tabular.solving import Evaluator, optimum
+from pacrl_core.tabular.solving import converge, optimum
 
 _NEGLIGIBLE = 1e-7  # the part of 4ε that may lie beyond the look-ahead
 _MOST_ENTRIES = 10**7  # that one look-ahead may sweep
@@ -26,12 +26,13 @@ class Truth:
         G(s), the gap of the worst policy, and its gap when it begins with the action a.
     threshold
         4ε and a little, as a gap of exactly 4ε is no mistake, and rounding must not make it one.
+    work
+        What has been spent in `evaluate`.
     """
 
     def __init__(self, mdp: MDP, epsilon: float) -> None:
         _ = mdp.value_range  # which refuses γ = 1
-        self.mdp, self.evaluate = mdp, Evaluator(mdp)
-        best = optimum(mdp, mdp.rewards)
+        self.mdp, self.work, best = mdp, 0, optimum(mdp, mdp.rewards)
         self.v, self.losses = best.v, self.shortfall(best.v[:, None], best.v)
         self.worst = np.maximum(optimum(mdp, self.losses).v, 0)
         self.worst_after = self.losses + mdp.gamma * mdp.expected(self.worst)
@@ -46,8 +47,18 @@ class Truth:
         self.threshold = 4 * epsilon + self.rounding
         excess = math.log(max(self.worst.max() / (_NEGLIGIBLE * self.threshold), 1))
         self.horizon = max(1, math.ceil(excess / -math.log(max(mdp.gamma, 1e-300))))
-        self.frozen = functools.lru_cache(64)(self._frozen)
-        self._guess = np.zeros(mdp.n_states)
+        self.frozen = functools.lru_cache(64)(functools.partial(FrozenPolicy, self))
+        self.guess = np.zeros(mdp.n_states)  # the last frozen policy's gap
+        # A model with one action in each state, into which `evaluate` writes its chain.
+        moves = mdp.outcomes._replace(first=mdp.outcomes.first[:: mdp.n_actions])
+        self._model = planning.model_from(self.guess[:, None], moves, mdp.gamma)
+
+    def evaluate(self, chain: markov.Chain, v: np.ndarray) -> None:
+        """Overwrite the guess `v` with the value of a chain through the MDP's outcomes."""
+        model = self._model._replace(first=chain.begin, size=chain.end - chain.begin, v=v)
+        model.reward[:], model.least_reward[:] = chain.reward, np.inf
+        v *= chain.reward.any()  # with no reward there is no scale for what is left of a guess
+        self.work += converge(model)
 
     def shortfall(self, q: np.ndarray, v: np.ndarray) -> np.ndarray:
         """q - (r + γ P v) for each pair. It is 0 where only rounding shows, and where forbidden."""
@@ -58,62 +69,49 @@ class Truth:
     def _size(self, v: np.ndarray) -> np.ndarray:
         return np.abs(self.mdp.rewards) + self.mdp.gamma * self.mdp.expected(np.abs(v))
 
-    def _frozen(self, policy: bytes) -> "FrozenPolicy":
-        actions = np.frombuffer(policy, int)
-        chain = markov.chain_of(self.mdp, actions, self.losses)
-        self.evaluate(chain, self._guess)
-        return FrozenPolicy(self, actions, chain, np.maximum(self._guess, 0))
-
 
 class FrozenPolicy:
-    """A policy, and the `gap` V* - V^π that it would have if the learner never changed it."""
+    """A policy, and the `gap` V* - V^π that it would have if the learner never changed it.
 
-    def __init__(
-        self, truth: Truth, actions: np.ndarray, chain: markov.Chain, gap: np.ndarray
-    ) -> None:
-        self.truth, self.actions, self.chain, self.gap = truth, actions, chain, gap
-        self.pairs = np.arange(0, truth.losses.size, truth.mdp.n_actions) + actions
-        self.sizes = 1 + (chain.end - chain.begin).astype(int)
+    It is given by the bytes of its `actions`. Its `chain` has the losses as its rewards.
+    """
+
+    def __init__(self, truth: Truth, actions: bytes) -> None:
+        self.truth, self.actions = truth, np.frombuffer(actions, int)
+        self.pairs = np.arange(0, truth.losses.size, truth.mdp.n_actions) + self.actions
+        first, _, successor, probability, *_ = truth.mdp.outcomes
+        begin, end, loss = first[self.pairs], first[self.pairs + 1], self.of(truth.losses)
+        self.chain = markov.Chain(begin, end, successor, probability, loss)
+        truth.evaluate(self.chain, truth.guess)
+        self.gap, self.worst_after = np.maximum(truth.guess, 0), self.of(truth.worst_after)
+        self.sizes = 1 + (end - begin).astype(int)
         self.horizon = min(truth.horizon, 1 + _MOST_ENTRIES // int(self.sizes.sum()))
-        self.worst_after = self.of(truth.worst_after)
+        self.reachable = functools.lru_cache(64)(self.chain.reachable)
+        self.jump = Skipper(self.chain).jump
         self._last: tuple[bytes, np.ndarray] = b"", np.empty(0)
 
     def of(self, table: np.ndarray) -> np.ndarray:
         """The entries of an (S, A) table at the policy's actions."""
         return table.take(self.pairs)
 
-    def trusted(self, promised: np.ndarray) -> np.ndarray:
-        """The part of each state's promised visits that the bounds rely on.
-
-        It is half at most, so that the bounds last while the other half is used up.
-        """
-        half = np.minimum(promised - promised // 2, self.horizon + 1)
-        return np.where(promised == NEVER, NEVER, half)
-
-    def bounds(self, trusted: np.ndarray, states: np.ndarray) -> tuple[np.ndarray, int]:
+    def bounds(
+        self, trusted: np.ndarray, teaches: np.ndarray, start: int
+    ) -> tuple[np.ndarray, int]:
         """Bound the gap of a learner that keeps this policy until a state has `trusted` visits.
 
-        Returns the bounds (2, S), and the work. They are narrow only in `states`, which must hold
-        all states that they lead to.
+        Only a state that `teaches` can ever change it. Returns the rows low, high and `gap`, and
+        the work. The bounds are narrow only in the states that `start` leads to.
         """
-        key = trusted.tobytes() + states.tobytes()
+        states = self.reachable(start)
+        key = trusted.tobytes() + teaches.tobytes() + states.tobytes()
         if key == self._last[0]:
             return self._last[1], 0
-        live = markov.reaches(self.chain, trusted != NEVER)  # a change of policy may lie ahead
-        bounds = np.array([self.gap * ~live, np.where(live, self.truth.worst, self.gap)])
-        states, gamma = states[live[states]], self.truth.mdp.gamma
-        sweeps = _look_ahead(
-            self.chain,
-            gamma,
-            self.worst_after,
-            states,
-            trusted,
-            self.horizon,
-            bounds,
-            bounds.copy(),
-        )
-        self._last = key, bounds
-        return bounds, 3 * sweeps * int(self.sizes[states].sum())
+        live = self.chain.reaches(teaches)  # a change of policy may lie ahead
+        gaps = np.array([self.gap * ~live, np.where(live, self.truth.worst, self.gap), self.gap])
+        states, problem = states[live[states]], (self.chain, self.truth.mdp.gamma, self.worst_after)
+        sweeps = _look_ahead(*problem, states, trusted, self.horizon, gaps, gaps.copy())
+        self._last = key, gaps
+        return gaps, 3 * sweeps * int(self.sizes[states].sum())
 
 
 @jit.kernel
@@ -152,26 +150,6 @@ def _look_ahead(
                 following = trusted[s] - 2
         ahead = ahead - 1 if moved else following
     return sweeps
-
-
-def reachable(chain: markov.Chain, start: int, stop: np.ndarray) -> np.ndarray:
-    """The states, in order, that the chain can meet from `start` if it ends at any `stop`."""
-    queue = np.empty(len(stop), int)
-    return np.sort(queue[: _search(chain, start, stop, np.zeros(len(stop), bool), queue)])
-
-
-@jit.kernel
-def _search(
-    chain: markov.Chain, start: int, stop: np.ndarray, seen: np.ndarray, queue: np.ndarray
-) -> int:
-    queue[0], seen[start], done, found = start, True, 0, 1
-    while done < found:
-        s, done = queue[done], done + 1
-        for entry in range(chain.begin[s], chain.end[s]):
-            successor = chain.successor[entry]
-            if not (stop[s] or seen[successor]):
-                queue[found], seen[successor], found = successor, True, found + 1
-    return found
 
 
 def tighten(truth: Truth, path: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:

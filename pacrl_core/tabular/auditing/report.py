@@ -214,7 +214,7 @@ def audit(
             conditions = Conditions(walk, epsilon, zeta)
     ledger = Ledger(walk, conditions)
     (forked,) = parallel.spread(ledger.count, [(effort, 1 - confidence)], progress="audit")
-    (low, high), history = ledger.mistakes, ledger.history()
+    (low, high), history = ledger.mistakes, np.c_[np.zeros(5, int), ledger.counts].cumsum(axis=1).T
     whole_run = {"settled": (low, high), "cut off": (low, math.inf), "infinite": (math.inf,) * 2}
     return Report(
         learner=learner,

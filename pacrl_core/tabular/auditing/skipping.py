@@ -13,13 +13,13 @@ The number of excursions is chosen so that the chance of overdrawing a state's v
 1e-19, which is less than the rounding of the probabilities. Only such a draw is discarded.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from pacrl_core.tabular import markov
-from pacrl_core.tabular.auditing.gaps import reachable
 
 MAX_STATES = 2000
 """A jump is tried only among this many reachable states or fewer."""
@@ -28,6 +28,7 @@ _FEW_STATES, _LONG_WAIT = 200, 10**4  # among more states, only a wait of so man
 _MOST_DETOURS = _FEW_STATES**3 // 2  # enough for few states that all lead to each other
 _SURPRISE = math.log(2e22)  # ln(MAX_STATES / 1e-19)
 _STATE_WORK, _DETOUR_WORK = 50_000, 30
+_KEPT_CELLS = 40_000  # in the matrices that one policy remembers
 
 
 class _Hidden(NamedTuple):
@@ -40,66 +41,86 @@ class _Hidden(NamedTuple):
     detour: np.ndarray  # for each source and target, the share of their moves that go through it
 
 
-def jump(
-    chain: markov.Chain, anchor: int, spare: np.ndarray, worth: float, rng: np.random.Generator
-) -> tuple[np.ndarray | None, int, int]:
-    """Run the chain from `anchor`, leaving each state at most `spare` times.
+class Skipper:
+    """Jumps along one chain. Most jumps meet the anchor and the stops of an earlier one."""
 
-    Returns how often each entry of the chain was taken, the last state, and the work. The counts
-    are None if a jump would be shorter than `worth` steps on average.
+    def __init__(self, chain: markov.Chain) -> None:
+        self.chain, remember = chain, functools.lru_cache(_KEPT_CELLS // len(chain.end) ** 2)
+        self._excursions = remember(functools.partial(_Excursions, chain))
+
+    def jump(
+        self, anchor: int, spare: np.ndarray, worth: float, rng: np.random.Generator
+    ) -> tuple[np.ndarray | None, int, int]:
+        """Run the chain from `anchor`, leaving each state at most `spare` times.
+
+        Returns how often each entry of the chain was taken, the last state, and the work. The
+        counts are None if a jump would be shorter than `worth` steps on average.
+        """
+        stop, work = (spare <= 0) | ~self.chain.reaches(np.arange(len(spare)) == anchor), 0
+        while not stop[anchor]:
+            trips = self._excursions(anchor, stop.tobytes())
+            inner, size = trips.inner, len(trips.states)
+            wait = spare[inner].min(initial=spare[anchor])
+            if size > (MAX_STATES if wait > _LONG_WAIT else _FEW_STATES):
+                break
+            work += _STATE_WORK * size + _DETOUR_WORK * trips.prepare()
+            if trips.detours > _MOST_DETOURS:
+                break
+            # A state's visits in k excursions are at most (√(k visits) + √(returns surprise))².
+            root = np.sqrt(spare[inner])
+            room = root - np.sqrt(trips.returns * _SURPRISE)
+            if not (roomy := room >= root / 2).all():
+                stop[inner[~roomy]] = True
+                continue
+            with np.errstate(divide="ignore", over="ignore"):
+                most = (room**2 / trips.visits).min(initial=2.0**62)
+            # Keeping few digits makes the run the same on every processor.
+            number = min(int(spare[anchor]), int(np.float32(most * (1 - 1e-6))))
+            if min(number, 1 / max(trips.exits.sum(), 1e-300)) * (1 + trips.visits.sum()) < worth:
+                break
+            counts, last = _draw(trips.matrix, trips.hidden, trips.exits, number, rng)
+            if (counts.sum(axis=1) > spare[trips.states]).any():
+                break
+            taken = np.zeros(len(self.chain.successor), int)
+            taken[trips.entries] = _share(counts, trips.edges, trips.chances, rng)
+            return taken, int(trips.states[last]), work
+        return None, anchor, work
+
+
+class _Excursions:
+    """From an anchor, back to it or to a stop. `stops` holds the bytes of a mask.
+
+    `states` has all that they can meet: the anchor, then the stops, and then the `inner` ones.
     """
-    stop = (spare <= 0) | ~markov.reaches(chain, np.arange(len(spare)) == anchor)
-    work = 0
-    while not stop[anchor]:
-        met = reachable(chain, anchor, stop)
-        stops, inner = met[stop[met]], met[~stop[met]]
-        if len(met) > (MAX_STATES if spare[inner].min() > _LONG_WAIT else _FEW_STATES):
-            break
-        inner = inner[inner != anchor]
-        states = np.concatenate([[anchor], stops, inner])
-        entries, edges = _edges(chain, states, stop)
-        matrix = np.zeros((len(states), len(states)))
-        np.add.at(matrix, edges, chain.probability[entries])
-        from_anchor = matrix[0].copy()
-        hidden, detours = _hide(matrix, len(inner))
-        work += _STATE_WORK * len(states) + _DETOUR_WORK * detours
-        if detours > _MOST_DETOURS:
-            break
-        green = _expected_visits(matrix, hidden)
-        visits, returns = (
-            each[1 + len(stops) :] for each in (from_anchor @ green, green.diagonal())
-        )
-        # The visits to a state in k excursions are at most (√(k visits) + √(returns surprise))².
-        room = np.sqrt(spare[inner]) - np.sqrt(returns * _SURPRISE)
-        tight = ~(room >= np.sqrt(spare[inner]) / 2)
-        if tight.any():
-            stop[inner[tight]] = True
-            continue
-        with np.errstate(divide="ignore", over="ignore"):
-            most = (room**2 / visits).min(initial=2.0**62)
-        # Keeping few digits makes the run the same on every processor.
-        excursions = min(int(spare[anchor]), int(np.float32(most * (1 - 1e-6))))
-        exits = matrix[0, 1 : 1 + len(stops)]
-        if min(excursions, 1 / max(exits.sum(), 1e-300)) * (1 + visits.sum()) < worth:
-            break
-        counts, last = _draw(matrix, hidden, exits, excursions, rng)
-        if (counts.sum(axis=1) > spare[states]).any():
-            break
-        taken = np.zeros(len(chain.successor), int)
-        taken[entries] = _share(counts, edges, chain.probability[entries], rng)
-        return taken, int(states[last]), work
-    return None, anchor, work
 
+    def __init__(self, chain: markov.Chain, anchor: int, stops: bytes) -> None:
+        stop = np.frombuffer(stops, bool)
+        self.chain, self.detours = chain.ending_at(stop), -1
+        met = self.chain.reachable(anchor)
+        self.inner = met[~stop[met] & (met != anchor)]
+        self.states = np.concatenate([[anchor], met[stop[met]], self.inner])
 
-def _edges(
-    chain: markov.Chain, states: np.ndarray, stop: np.ndarray
-) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-    """The chain's entries out of `states`, but for stops, and the two places that each joins."""
-    begin, place = chain.begin[states], np.zeros(len(stop), int)
-    place[states] = np.arange(len(states))
-    end = np.where(stop[states], begin, chain.end[states])
-    sources, entries = markov.entries(chain._replace(begin=begin, end=end))
-    return entries, (sources, place[chain.successor[entries]])
+    def prepare(self) -> int:
+        """Hide the inner states, unless that is done. Returns the number of their detours.
+
+        Unless those are too many, it also finds the chance of each stop (`exits`), and the mean
+        visits to each inner state: in an excursion (`visits`), and from that state on (`returns`).
+        """
+        if self.detours >= 0:
+            return self.detours
+        chain, states, place = self.chain, self.states, np.zeros(len(self.chain.end), int)
+        place[states], outer = np.arange(len(states)), len(states) - len(self.inner)
+        rows = chain._replace(begin=chain.begin[states], end=chain.end[states])
+        sources, self.entries = rows.entries()
+        self.edges = sources, place[chain.successor[self.entries]]
+        self.matrix, self.chances = np.zeros((len(states),) * 2), chain.probability[self.entries]
+        np.add.at(self.matrix, self.edges, self.chances)
+        from_anchor = self.matrix[0].copy()
+        self.hidden, self.detours = _hide(self.matrix, len(self.inner))
+        if self.detours <= _MOST_DETOURS:
+            green, self.exits = _expected_visits(self.matrix, self.hidden), self.matrix[0, 1:outer]
+            self.visits, self.returns = (from_anchor @ green)[outer:], green.diagonal()[outer:]
+        return self.detours
 
 
 def _hide(matrix: np.ndarray, count: int) -> tuple[list[_Hidden], int]:
@@ -116,7 +137,8 @@ def _hide(matrix: np.ndarray, count: int) -> tuple[list[_Hidden], int]:
         leaving, block = matrix[n, :n].sum(), (sources[:, None], targets)
         through = matrix[block[0], n] * (matrix[n, targets] / leaving)
         matrix[block] = either_way = matrix[block] + through
-        hidden.append(_Hidden(n, sources, targets, leaving, through / either_way.clip(1e-300)))
+        detour = through / np.maximum(either_way, 1e-300)
+        hidden.append(_Hidden(n, sources, targets, leaving, detour))
     return hidden, detours
 
 

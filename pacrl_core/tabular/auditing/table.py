@@ -9,6 +9,7 @@ from pacrl_core.checks import Count, NonNegative, OpenUnit, Positive, check, che
 from pacrl_core.tabular.auditing.report import audit
 from pacrl_core.tabular.learners.base import Learner
 from pacrl_core.tabular.mdp import MDP
+from pacrl_core.tabular.running import BATCHES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -56,7 +57,7 @@ def audits(
     for mdp_name, mdp in _named("mdps", mdps, MDP).items():
         for name, given in _named("learners", learners, Learner).items():
             learner = given if isinstance(given, Learner) else given(mdp, epsilon, delta)
-            for batch in parallel.batches(seed_list(seeds), 4):
+            for batch in parallel.batches(seed_list(seeds), BATCHES):
                 labels.append({"mdp": mdp_name, "learner": name})
                 jobs.append((mdp, learner, epsilon, delta, batch, max_steps, confidence, effort))
     found = cache.sweep(_rows, jobs, workers, executor, progress="audits")

@@ -7,10 +7,8 @@ import numpy as np
 
 from pacrl_core import parallel
 from pacrl_core._internals import jit, randomness
-from pacrl_core.tabular import markov
-from pacrl_core.tabular.auditing import skipping
-from pacrl_core.tabular.auditing.forks import Sample, new_sample
-from pacrl_core.tabular.auditing.gaps import FrozenPolicy, Truth, reachable
+from pacrl_core.tabular.auditing.gaps import FrozenPolicy, Truth
+from pacrl_core.tabular.auditing.sample import Sample, new_sample
 from pacrl_core.tabular.bounds import MAX_STEPS
 from pacrl_core.tabular.learners.base import NEVER, Learner
 from pacrl_core.tabular.stepping import SLICE_WORK, STEP_WORK, World, packed, world_of
@@ -39,11 +37,11 @@ class Stretch(NamedTuple):
 
     first: int  # the number of its first step
     state: int  # the state at that step
+    steps: int
     visits: np.ndarray  # (S,): each state's
     path: np.ndarray | None  # the outcome of each step; None if they were skipped
-    policy: np.ndarray
-    frozen: np.ndarray  # the gap in each state, were the policy never to change
-    bounds: np.ndarray  # (2, S): the true gap in each state lies between these
+    policy: FrozenPolicy | None  # None for an episodic learner
+    gaps: np.ndarray  # (3, S): a low and a high bound on the true gap, and the frozen policy's gap
     wrong_actions: int  # its steps with a loss above the threshold
     q: np.ndarray | None = None  # these two if the learner shows both
     known: np.ndarray | None = None
@@ -91,44 +89,32 @@ class Walk:
         self.final = False  # whether all that the learner will ever do is known
         self.steps = self.skipped = self.jumps = self.work = self.planning = 0
         self.state = self.world.first_state(self.rng)
-        self._nowhere = np.zeros(self.mdp.n_states, bool)
-        self._wrong = (self.losses > self.threshold).ravel()[self.mdp.outcomes.pair]
+        self._wrong = (self.losses > self.threshold).ravel()[self.mdp.outcomes.pair].astype(int)
         self._policy = np.zeros(self.mdp.n_states, int)
         self._watch = jit.specialised(_watch, self.memory)
         self._play(self.state, 0)  # reads the first policy
         self.q, self.known = self._beliefs()
 
     def __iter__(self) -> Iterator[Stretch]:
-        stride, may_skip = _FIRST_STRIDE, False
-        while True:
-            parallel.checkpoint(self.progress / 2)  # the forks are the second half
+        stride, may_skip, over = _FIRST_STRIDE, False, False
+        while not over:
             frozen = self.truth.frozen(self._policy.tobytes())
-            bounds, promised, quota, final = self._certify(frozen)
-            first, state, q, known = self.steps, self.state, self.q, self.known
+            gaps, promised, quota, final = self._certify(frozen)
+            first, state, beliefs = self.steps, self.state, (self.q, self.known)
             over = (final and self._conclude(frozen)) or self._exhausted()
-            outcomes, times = self._skip(frozen, quota) if may_skip and not over else (None, None)
-            if outcomes is None:
+            path, taken = None, self._skip(frozen, quota) if may_skip and not over else None
+            if taken is None:
                 length = 0 if over else min(stride, self.max_steps - self.steps + self.skipped)
-                outcomes = self._step(length, bounds, frozen.gap, quota)
-            visits, wrong = self._count(outcomes, times)
-            self._hold_to_promise(frozen, lapsed=bool((visits >= promised).any()))
-            path = outcomes if times is None else None
-            yield Stretch(
-                first, state, visits, path, frozen.actions, frozen.gap, bounds, wrong, q, known
-            )
-            if over:
-                return
+                path = self._step(length, gaps, quota)
+                taken = np.bincount(path, minlength=len(self._wrong))
+            visits = np.add.reduceat(taken, self.mdp.outcomes.first[: -1 : self.mdp.n_actions])
+            self._hold_to_promise(frozen, lapsed=np.count_nonzero(visits >= promised) > 0)
+            steps, wrong = self.steps - first, taken @ self._wrong
+            yield Stretch(first, state, steps, visits, path, frozen, gaps, wrong, *beliefs)
             # A full stride without a change hints at a long wait: try a jump, or else stride on.
-            waiting = path is not None and len(path) == stride
+            waiting = path is not None and steps == stride
             stride = min(2 * stride, _LONGEST_STRIDE) if waiting else _FIRST_STRIDE
             may_skip = self.skips and waiting
-
-    @property
-    def progress(self) -> float:
-        """The part of its limit, in steps or in work, that the walk has used."""
-        work = self.work + self.planning + self.truth.evaluate.work
-        stepped = self.steps - self.skipped
-        return max(stepped / self.max_steps, self.steps / MAX_STEPS, work / self.max_work)
 
     def _beliefs(self) -> tuple[Any, Any]:
         """The learner's Q and known set, if it also says when they can change."""
@@ -140,27 +126,29 @@ class Walk:
     def _certify(self, frozen: FrozenPolicy) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
         """Bound the gap in each state.
 
-        Returns the bounds, each state's visits for which the policy is promised, its *quota* of
-        visits for which the bounds hold, and whether the policy is now final.
+        Returns the `gaps`, each state's visits for which the policy is promised, its *quota*
+        of visits for which the bounds hold, and whether the policy is now final.
         """
         self.work += STRETCH_WORK + 30 * self.losses.size
         table = self.learner.visits_until_change(self.memory) if self.promises else None
         if table is None:
-            bounds = np.array([frozen.chain.reward, frozen.worst_after])
+            nothing = np.zeros(self.mdp.n_states)
+            gaps = np.array([frozen.chain.reward, frozen.worst_after, frozen.gap])
             if self.learner.randomised:
-                bounds = np.array([np.zeros(self.mdp.n_states), self.truth.worst])
-            return bounds, np.zeros(self.mdp.n_states), np.full(self.mdp.n_states, NEVER), False
+                gaps[:2] = nothing, self.truth.worst
+            return gaps, nothing, np.full(self.mdp.n_states, NEVER), False
         promised = frozen.of(table)
-        trusted = frozen.trusted(promised)
-        ahead = reachable(frozen.chain, self.state, self._nowhere)
-        bounds, work = frozen.bounds(trusted, ahead)
+        # The bounds rely on half of the visits at most, so that they last while the rest are made.
+        trusted = np.minimum(promised - promised // 2, frozen.horizon + 1)
+        teaches = promised != NEVER
+        gaps, work = frozen.bounds(trusted, teaches, self.state)
         self.work += work
-        quota = np.where(promised == NEVER, NEVER, promised - trusted + 1)
-        return bounds, promised, quota, (promised[ahead] == NEVER).all()
+        final = np.count_nonzero(teaches[frozen.reachable(self.state)]) == 0
+        return gaps, promised, promised - trusted + 1, final
 
     def _hold_to_promise(self, frozen: FrozenPolicy, lapsed: bool) -> None:
         """Take in the learner's new beliefs. Unless its promise has lapsed, nothing may be new."""
-        same_policy = (self._policy == frozen.actions).all()
+        same_policy = self._policy.tobytes() == frozen.actions.tobytes()
         # A learner that can skip is trusted with its Q, which is slow to read.
         q, known = self._beliefs() if lapsed or not self.skips else (None, None)
         if not (q is None or ((q == self.q).all() and (known == self.known).all())):
@@ -182,7 +170,7 @@ class Walk:
     def _try_final(self, frozen: FrozenPolicy) -> None:
         """A verdict on all time rests on a promise, so play on from every state, to test it."""
         before, work = self.sample.memory.copy(), 0
-        starts = reachable(frozen.chain, self.state, self._nowhere).tolist()
+        starts = frozen.reachable(self.state).tolist()
         for trial in range(_TRIAL_STEPS // _LONGEST_STRIDE):
             parallel.checkpoint()
             for start in starts:
@@ -195,76 +183,64 @@ class Walk:
 
     def _recurs(self, frozen: FrozenPolicy, states: np.ndarray) -> bool | None:
         """False if `states` will never come again, True if they will for ever, and else None."""
-        exposed = markov.reaches(frozen.chain, states)
+        exposed = frozen.chain.reaches(states)
         if not exposed[self.state]:
             return False
-        return None if markov.reaches(frozen.chain, ~exposed)[self.state] else True
+        return None if frozen.chain.reaches(~exposed)[self.state] else True
 
     def _exhausted(self) -> bool:
-        if self.progress >= 1 and self.truth.worst.max() <= self.threshold:
+        """Whether the walk has used up its limit, in steps or in work."""
+        work, stepped = self.work + self.planning + self.truth.work, self.steps - self.skipped
+        used = max(stepped / self.max_steps, self.steps / MAX_STEPS, work / self.max_work)
+        parallel.checkpoint(used / 2)  # the forks are the second half
+        if used >= 1 and self.truth.worst.max() <= self.threshold:
             self.status = "settled"  # no policy at all can make a mistake
-        return self.progress >= 1
+        return used >= 1
 
-    def _count(self, outcomes: np.ndarray, times: np.ndarray | None) -> tuple[np.ndarray, int]:
-        """Each state's visits, and the wrong actions, when each outcome came once or `times`."""
-        states = self.mdp.outcomes.pair[outcomes] // self.mdp.n_actions
-        if times is None:
-            return np.bincount(states, minlength=self.mdp.n_states), self._wrong[outcomes].sum()
-        visits = np.zeros(self.mdp.n_states, int)
-        np.add.at(visits, states, times)
-        return visits, self._wrong[outcomes] @ times
-
-    def _step(
-        self, length: int, bounds: np.ndarray, frozen: np.ndarray, quota: np.ndarray
-    ) -> np.ndarray:
+    def _step(self, length: int, gaps: np.ndarray, quota: np.ndarray) -> np.ndarray:
         """Take up to `length` steps one by one, and return their outcomes."""
-        undecided = (bounds[0] <= self.threshold) & (bounds[1] > self.threshold)
-        path, self.state, planning = self._play(self.state, length, (undecided, frozen, quota))
+        path, self.state, planning = self._play(self.state, length, gaps, quota)
         self.steps += len(path)
         self.work, self.planning = self.work + 2 * STEP_WORK * len(path), self.planning + planning
         return path
 
-    def _play(
-        self, state: int, length: int, tables: tuple[np.ndarray, ...] = ()
-    ) -> tuple[np.ndarray, int, int]:
+    def _play(self, state: int, length: int, *tables: np.ndarray) -> tuple[np.ndarray, int, int]:
         """Call `_watch`. Without the last `tables` of a `_Watch`, it samples and limits nothing."""
-        tables = tables or (self._nowhere, self.truth.worst, np.full(self.mdp.n_states, NEVER))
-        watch = _Watch(self.steps, np.empty(length, int), self._policy, *tables)
-        length, state, work = self._watch(
-            self.world, self.memory, self.rng, state, watch, self.sample
-        )
-        return watch.path[:length], state, work
+        tables = tables or (np.zeros((3, self.mdp.n_states)), np.full(self.mdp.n_states, NEVER))
+        path = np.empty(length, int)
+        watch = _Watch(self.sample, self.threshold, self.steps, path, self._policy, *tables)
+        length, state, work = self._watch(self.world, self.memory, self.rng, state, watch)
+        return path[:length], state, work
 
-    def _skip(self, frozen: FrozenPolicy, quota: np.ndarray) -> tuple[np.ndarray | None, ...]:
-        """Jump, if that pays. Returns the outcomes that came, and how many times each did."""
+    def _skip(self, frozen: FrozenPolicy, quota: np.ndarray) -> np.ndarray | None:
+        """Jump, if that pays. Returns how many times each of the MDP's outcomes came."""
         spare = np.minimum(quota - 1, (NEVER - 2**20 - self.steps) // self.mdp.n_states)
         # Short jumps are slower than stepping, which tells once a run has made many.
         worth = max(4 * _FIRST_STRIDE, _SHORT_RUN - self.steps, min(self.jumps, _JUMP_STEPS))
-        taken, self.state, work = skipping.jump(frozen.chain, self.state, spare, worth, self.rng)
+        taken, self.state, work = frozen.jump(self.state, spare, worth, self.rng)
         self.work += work
-        if taken is None:
-            return None, None
-        outcomes, came, self.jumps = self.mdp.outcomes, np.flatnonzero(taken), self.jumps + 1
-        for each in came:
-            state, action = divmod(int(outcomes.pair[each]), self.mdp.n_actions)
-            reward, successor = outcomes.reward[each], outcomes.successor[each]
-            self.memory.absorb(state, action, reward, successor, taken[each])
-        self.steps, self.skipped = self.steps + int(taken.sum()), self.skipped + int(taken.sum())
-        return came, taken[came]
+        if taken is not None:
+            outcomes, steps = self.mdp.outcomes, int(taken.sum())
+            for each in taken.nonzero()[0].tolist():
+                state, action = divmod(int(outcomes.pair[each]), self.mdp.n_actions)
+                reward, successor = outcomes.reward[each], outcomes.successor[each]
+                self.memory.absorb(state, action, reward, successor, taken[each])
+            self.steps, self.skipped = self.steps + steps, self.skipped + steps
+            self.jumps += 1
+        return taken
 
 
 class _Watch(NamedTuple):
+    sample: Sample  # is offered the steps whose bounds lie on both sides of the threshold
+    threshold: float
     first: int  # the number of the first step
     path: np.ndarray  # room for the outcomes
     policy: np.ndarray  # kept equal to the learner's
-    undecided: np.ndarray  # the states whose bounds lie on both sides of the threshold
-    frozen: np.ndarray  # the frozen policy's gaps
+    gaps: np.ndarray
     quota: np.ndarray  # each state's visits for which the bounds hold
 
 
-def _watch(
-    world: World, memory: Any, rng: Any, state: int, watch: _Watch, sample: Sample
-) -> tuple[int, int, int]:
+def _watch(world: World, memory: Any, rng: Any, state: int, watch: _Watch) -> tuple[int, int, int]:
     """Step until the path is full, a quota is used up, or the policy changes.
 
     Returns the steps, the state, and the learner's work.
@@ -273,8 +249,8 @@ def _watch(
     if len(watch.path) == 0:
         _read_policy(memory, watch.policy)
     while steps < len(watch.path) and work < SLICE_WORK and not (changed or lapsed):
-        if watch.undecided[state]:
-            sample.offer(watch.first + steps, state, watch.frozen[state])
+        if watch.gaps[0, state] <= watch.threshold < watch.gaps[1, state]:
+            watch.sample.offer(watch.first + steps, state, watch.gaps[2, state])
         watch.quota[state] -= 1
         lapsed = watch.quota[state] == 0
         watch.path[steps], state, spent = world.step(memory, state, rng)

@@ -1,6 +1,7 @@
 """The best and the worst MDP that a log allows, and the values in them."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class Extreme:
             centre, radius = balls.round_law(log.pair, log.count, log.samples, log_risk)
         first = np.searchsorted(log.pair, np.arange(played.size + 1)).astype(np.uint32)
         successor = log.successor.astype(np.uint32)
-        laws = markov.Chain(first[:-1], first[1:], successor, centre, self.rewards.ravel())
+        laws = SimpleNamespace(first=first, successor=successor, probability=centre)
         model = planning.model_from(self.rewards, laws, gamma, KLBalls(radius, np.zeros(1, int)), 1)
         self.model = model._replace(tolerance=markov.ROUNDING * (high - low))
 

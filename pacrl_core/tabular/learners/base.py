@@ -6,9 +6,10 @@ The memory is a `NamedTuple` of arrays and constants, decorated with `@jit.metho
     act(state, rng) -> action     what it plays
     learn(state, action, reward, successor, rng) -> work
 
-where `work` counts the arithmetic spent on planning, and is 0 only if `greedy` is unchanged. That
-is enough for `run` and `audit`. The optional methods of `Learner` let `audit` prove more. No method
-may choose an action that `mdp.allowed` forbids: a Q of -inf sees to that.
+where `work` counts the arithmetic spent on planning, and is 0 only if `greedy`, Q and the known set
+are unchanged. That is enough for `run` and `audit`. The optional methods of `Learner` let `audit`
+prove more. No method may choose an action that `mdp.allowed` forbids: a Q of -inf sees to that.
+A learner that plans on its samples needs only one function: see `model_based`.
 
 These methods are compiled without the means to make an array, so `q[s] + 1` does not compile. Nor
 does `q[s].max()`, which makes one inside numba: write `q[s, q[s].argmax()]`, or a loop.
@@ -72,9 +73,9 @@ class Learner(Spec):
         """ζ, the most updates and escapes; None if Proposition 1 does not cover the learner."""
         return None
 
-    def dont_know(self, memory: Any) -> np.ndarray | None:
-        """For a KWIK learner, the array of one number in which it counts "I don't know"."""
-        return None
+    def dont_know(self, memory: Any) -> np.ndarray:
+        """The array of one number in which a KWIK learner counts "I don't know". Else empty."""
+        return np.zeros(0, int)
 
 
 def starting_value(mdp: MDP, optimism: float) -> float:

@@ -19,7 +19,6 @@ class E3Memory(NamedTuple):
     policy: np.ndarray
     known: np.ndarray
     following: np.ndarray  # (S, A): the next allowed action, and after the last the first
-    m: int
     threshold: float
 
     def greedy(self, state: int) -> int:
@@ -37,7 +36,7 @@ class E3Memory(NamedTuple):
         tally, pair = self.tally, self.tally.pair(state, action)
         tally.add(pair, reward, successor, 1)
         self.policy[state] = self.following[state, action]  # the least tried, as they take turns
-        if self.policy[state] > action or tally.samples[pair] < self.m:
+        if self.policy[state] > action or tally.samples[pair] < tally.m:
             return 1
         self.known[state] = True
         for each in range(tally.pair(state, 0), pair + 1):
@@ -78,7 +77,7 @@ class E3(Learner):
         for state, actions in enumerate(map(np.flatnonzero, mdp.allowed)):
             following[state, actions] = np.roll(actions, -1)
         plans = explore, exploit, policy
-        return E3Memory(new_tally(mdp), *plans, known, following, self.m, self.threshold)
+        return E3Memory(new_tally(mdp, self.m), *plans, known, following, self.threshold)
 
     def visits_until_change(self, memory: E3Memory) -> np.ndarray:
         return np.broadcast_to(np.where(memory.known, NEVER, 1)[:, None], memory.following.shape)

@@ -10,7 +10,7 @@ successors. Chapter 13 proves that, and the conditions of Proposition 1.
 """
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from pacrl_core._internals import jit
 from pacrl_core.checks import Count, OpenUnit, Positive, check
 from pacrl_core.tabular import bounds
 from pacrl_core.tabular.entropy import KLBalls, tilt
-from pacrl_core.tabular.learners.base import NEVER, Learner
+from pacrl_core.tabular.learners.model_based import ModelLearner, ModelMemory
 from pacrl_core.tabular.markov import ROUNDING, Law
 from pacrl_core.tabular.mdp import MDP
 from pacrl_core.tabular.planning import Model, Tally, new_model, new_tally, plan
@@ -27,49 +27,33 @@ _SEARCH_WORK = 10  # a backup in a ball costs about this many plain ones
 
 
 @jit.methods
-class KLMBIEMemory(NamedTuple):
-    tally: Tally
-    model: Model
-    m: int
+class Radii(NamedTuple):
     log_term: float  # ln(4 S / δ)
     due: np.ndarray  # the samples at which each pair calls for a new plan
     ends: np.ndarray  # of the reward range
     coin: Law  # room for a law on those ends, which `tilt` overwrites
 
-    def greedy(self, state: int) -> int:
-        return self.model.policy[state]
-
-    def act(self, state: int, rng: Any) -> int:
-        return self.greedy(state)
-
-    def absorb(self, state: int, action: int, reward: float, successor: int, times: int) -> None:
-        pair = self.tally.pair(state, action)
-        if self.tally.samples[pair] < self.m:
-            self.tally.add(pair, reward, successor, times)
-
-    def learn(self, state: int, action: int, reward: float, successor: int, rng: Any) -> int:
-        self.absorb(state, action, reward, successor, 1)
-        played = self.tally.pair(state, action)
-        if self.tally.samples[played] < self.due[played]:
+    def update(self, tally: Tally, model: Model, played: int) -> int:
+        if tally.samples[played] < self.due[played]:
             return 0
         for pair in range(len(self.due)):
-            if self.tally.samples[pair]:
-                self.refresh(pair)
-        return _SEARCH_WORK * plan(self.model)
+            if tally.samples[pair]:
+                self.refresh(tally, model, pair)
+        return _SEARCH_WORK * plan(model)
 
-    def refresh(self, pair: int) -> None:
+    def refresh(self, tally: Tally, model: Model, pair: int) -> None:
         """Centre the pair's two balls on all its samples, and wait for a quarter more."""
-        model, coin, n = self.model, self.coin.probability, self.tally.samples[pair]
-        model.believe(self.tally, pair)
+        coin, n = self.coin.probability, tally.samples[pair]
+        model.believe(tally, pair)
         radius = model.sets.radius[pair] = (self.log_term + math.log(n + 1)) / n
         low, high = self.ends[0], self.ends[1]
         coin[1] = min(max((model.reward[pair] - low) / (high - low), 0.0), 1.0)
         coin[0] = 1 - coin[1]
         model.reward[pair] = tilt(self.coin, self.ends, high, radius, coin)
-        self.due[pair] = min(n + 1 + n // 4, self.m) if n < self.m else NEVER
+        self.due[pair] = min(n + 1 + n // 4, tally.m)
 
 
-class KLMBIE(Learner):
+class KLMBIE(ModelLearner):
     """Plan in the best MDP that is near the estimates in relative entropy.
 
     It plans again whenever some pair's samples have grown by a quarter. With probability
@@ -118,32 +102,13 @@ class KLMBIE(Learner):
 
         return cls(delta, bounds.countable(mdp, enough(enough(bounds.MAX_STEPS))))
 
-    def memory(self, mdp: MDP) -> KLMBIEMemory:
-        n_pairs = mdp.rewards.size
-        balls = KLBalls(np.zeros(n_pairs), np.zeros(1, int))
+    def memory(self, mdp: MDP) -> ModelMemory:
+        balls = KLBalls(np.zeros(mdp.rewards.size), np.zeros(1, int))
         model = new_model(mdp, mdp.value_range[1], sets=balls, extra=1)
-        return KLMBIEMemory(
-            tally=new_tally(mdp),
-            model=model._replace(tolerance=ROUNDING * mdp.reward_span),  # for the search's rounding
-            m=self.m or bounds.MAX_STEPS,
-            log_term=_log_term(mdp, self.delta),
-            due=np.ones(n_pairs, int),
-            ends=np.array(mdp.reward_range, float),
-            coin=Law(np.arange(2, dtype=np.uint32), np.zeros(3)),
-        )
-
-    def values(self, memory: KLMBIEMemory) -> np.ndarray:
-        return memory.model.q
-
-    def visits_until_change(self, memory: KLMBIEMemory) -> np.ndarray:
-        left = np.where(memory.due == NEVER, NEVER, memory.due - memory.tally.samples)
-        return left.reshape(-1, memory.tally.n_actions)
-
-    def known(self, memory: KLMBIEMemory, mdp: MDP) -> np.ndarray | None:
-        return memory.due.reshape(mdp.shape) == NEVER if self.m else None
-
-    def zeta(self, mdp: MDP) -> int | None:
-        return mdp.n_states * mdp.n_actions * self.m if self.m else None
+        model = model._replace(tolerance=ROUNDING * mdp.reward_span)  # for the search's rounding
+        due, coin = np.ones(mdp.rewards.size, int), Law(np.arange(2, dtype=np.uint32), np.zeros(3))
+        radii = Radii(_log_term(mdp, self.delta), due, np.array(mdp.reward_range, float), coin)
+        return ModelMemory(new_tally(mdp, self.m), model, radii)
 
 
 def _log_term(mdp: MDP, delta: float) -> float:

@@ -10,7 +10,7 @@ COIN = tabular.EpsilonGreedy(1)
 def walked(mdp, learner, epsilon, steps, effort):
     run = walk.Walk(walk.Truth(mdp, epsilon), learner, 0, steps, effort=effort)
     list(run)
-    return run, forks.Forks(run.truth, run.world, run.memory, run.sample, run.fork_rng, effort, 10)
+    return run, forks.Forks(run, effort)
 
 
 @pytest.mark.parametrize("quick", [False, True])
@@ -34,14 +34,13 @@ def test_a_quick_rollout_is_unbiased_where_losses_are_rare():
 
 
 def test_each_block_gives_one_step_at_random_and_thinning_keeps_that():
-    run, forked = walked(tabular.MDP([[[1], [1]]], [[1, 0.8]], 0.5), COIN, 0.025, 30_000, 0.1)
+    run, _ = walked(tabular.MDP([[[1], [1]]], [[1, 0.8]], 0.5), COIN, 0.025, 30_000, 0.1)
     sample, filled = run.sample, run.sample.filled[0]
-    for step_work in 10, 10**5:
-        forked.affordable = 10**8 / step_work
-        slots, widths = forked.thinned()
+    for most in 10**6, 251:
+        slots, widths = sample.thinned(most, run.fork_rng)
         place = (sample.step[slots] - (widths.cumsum() - widths) + 0.5) / widths
         assert (place > 0).all() and (place < 1).all() and abs(place.mean() - 0.5) < 0.06
-        assert (len(slots) == filled) == (step_work == 10) and widths[0] == 1
+        assert (len(slots) == filled) == (most == 10**6) and widths[0] == 1
         assert 30_000 - widths[-1] <= widths.sum() <= 30_000
 
 

@@ -87,7 +87,7 @@ def test_the_certificate_alone_holds_the_gap(seed):
     """Without the narrowing that the run itself allows, which could hide a fault."""
     mdp, learner = tabular.random_mdp(3, 2, 2, gamma=0.5, seed=seed), tabular.RMax(7)
     stretches = list(walk.Walk(walk.Truth(mdp, 0.01), learner, seed, max_steps=45))
-    found = np.hstack([each.bounds[:, mdp.outcomes.pair[each.path] // 2] for each in stretches])
+    found = np.hstack([each.gaps[:, mdp.outcomes.pair[each.path] // 2] for each in stretches])
     low, high = oracles.true_gaps(mdp, learner, found.shape[1], seed, depth=11)
     assert (found[0] <= high + 1e-12).all() and (found[1] >= low - 1e-12).all()
     assert np.median(found[1] - found[0]) < 0.25 * walk.Truth(mdp, 0.01).worst.max()
@@ -102,7 +102,7 @@ def test_the_compiled_bounds_are_those_of_chapter_3(seed):
     plain = cells.load("03").certain_bounds(
         moves, loss, visits_left, truth.worst, 0.8, frozen.horizon
     )
-    assert frozen.bounds(visits_left, np.arange(5))[0] == pytest.approx(np.array(plain))
+    assert frozen.bounds(visits_left, visits_left > 0, 0)[0][:2] == pytest.approx(np.array(plain))
 
 
 @pytest.mark.parametrize("kept", [10**6, 0])

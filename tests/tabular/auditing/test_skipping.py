@@ -4,8 +4,8 @@ from scipy import stats
 
 from pacrl_book import cells
 from pacrl_core import tabular
-from pacrl_core.tabular import markov
 from pacrl_core.tabular.auditing import skipping
+from tests.tabular import oracles
 
 PLENTY = 10**9
 
@@ -13,7 +13,7 @@ PLENTY = 10**9
 def chain_of(law, bernoulli=False):
     law = np.array(law, float)
     mdp = tabular.MDP(law[:, None], np.full((len(law), 1), 0.3), bernoulli=bernoulli)
-    return mdp, markov.chain_of(mdp, np.zeros(len(law), int), mdp.rewards)
+    return mdp, skipping.Skipper(oracles.chain_of(mdp, 0))
 
 
 def stepped(mdp, excursions, stops, rng):
@@ -49,7 +49,7 @@ def test_a_jump_has_the_distribution_of_stepping():
     ]
     (mdp, chain), rng = chain_of(law, bernoulli=True), np.random.default_rng(0)
     spare = np.array([20, PLENTY, PLENTY, 5, PLENTY])
-    jumps = [skipping.jump(chain, 0, spare, 0, rng) for _ in range(2000)]
+    jumps = [chain.jump(0, spare, 0, rng) for _ in range(2000)]
     assert {last for _, last, _ in jumps} == {0, 3, 4}
     steps = [stepped(mdp, 20, (3, 4), rng) for _ in range(2000)]
     assert_alike([(*taken, last) for taken, last, _ in jumps], steps)
@@ -57,15 +57,13 @@ def test_a_jump_has_the_distribution_of_stepping():
 
 def test_a_jump_that_meets_a_stop_ends_on_the_right_excursion():
     (_, chain), rng = chain_of([[0.5, 0.5], [0, 1]]), np.random.default_rng(0)
-    stays = [skipping.jump(chain, 0, np.array([3, PLENTY]), 0, rng)[0][0] for _ in range(800)]
+    stays = [chain.jump(0, np.array([3, PLENTY]), 0, rng)[0][0] for _ in range(800)]
     assert stats.chisquare(np.bincount(stays), [400, 200, 100, 100]).pvalue > 0.01
 
 
 def test_a_jump_between_two_states_is_the_skip_of_chapter_3():
     (_, chain), rng = chain_of([[0.7, 0.3], [0.2, 0.8]]), np.random.default_rng(0)
-    jumps = [
-        skipping.jump(chain, 0, np.array([50, PLENTY]), 0, rng)[0][2:].sum() for _ in range(800)
-    ]
+    jumps = [chain.jump(0, np.array([50, PLENTY]), 0, rng)[0][2:].sum() for _ in range(800)]
     skip = cells.load("03").skip
     assert (
         stats.ks_2samp(jumps, [skip(50, 0.3, 0.2, rng) for _ in range(800)], method="asymp").pvalue
@@ -77,7 +75,7 @@ def test_a_jump_among_many_sparse_states_keeps_the_stationary_shares():
     law = 0.5 * np.roll(np.eye(600), 1, axis=1) + 0.49 * np.eye(600)
     law[:, 0] += 0.01
     mdp, chain = chain_of(law)
-    taken, _, _ = skipping.jump(chain, 0, np.full(600, 10**15), 0, np.random.default_rng(0))
+    taken, _, _ = chain.jump(0, np.full(600, 10**15), 0, np.random.default_rng(0))
     visits = np.bincount(mdp.outcomes.pair, taken)
     assert visits @ law == pytest.approx(visits, rel=1e-3) and visits[0] > 0.99e15
 
@@ -85,7 +83,7 @@ def test_a_jump_among_many_sparse_states_keeps_the_stationary_shares():
 def test_a_huge_jump_has_the_right_mean_and_spread():
     _, chain = chain_of([[0, 1], [1e-7, 1 - 1e-7]])
     rng, spare = np.random.default_rng(0), np.array([10**10, 10**18])
-    stays = np.array([skipping.jump(chain, 0, spare, 0, rng)[0][2] for _ in range(500)])
+    stays = np.array([chain.jump(0, spare, 0, rng)[0][2] for _ in range(500)])
     assert stats.kstest((stays - 1e10 * (1e7 - 1)) / 1e12, "norm").pvalue > 0.01
     draws = np.array([skipping._poisson(1e17, rng) - 10**17 for _ in range(5000)])
     assert stats.kstest(draws / np.sqrt(1e17), "norm").pvalue > 0.01
@@ -93,10 +91,10 @@ def test_a_huge_jump_has_the_right_mean_and_spread():
 
 def test_a_jump_uses_most_of_what_is_spare_and_is_never_discarded():
     mdp = tabular.river_swim()
-    chain, rng = markov.chain_of(mdp, np.ones(6, int), mdp.rewards), np.random.default_rng(0)
+    chain, rng = skipping.Skipper(oracles.chain_of(mdp, 1)), np.random.default_rng(0)
     spare = np.array([PLENTY, 10**6, PLENTY, PLENTY, PLENTY, PLENTY])
     for _ in range(100):
-        taken, last, _ = skipping.jump(chain, 4, spare, 0, rng)
+        taken, last, _ = chain.jump(4, spare, 0, rng)
         assert last == 4 and 0.9e6 < taken[mdp.outcomes.pair == 3].sum() < 1e6
 
 
