@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import difflib
-import re
 from collections.abc import Collection, Iterable
 from typing import Any, get_origin
 
@@ -41,15 +40,6 @@ def assigned(code: str) -> list[str]:
     """The names that a parameters cell sets."""
     names = (node for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name))
     return [name.id for name in names if isinstance(name.ctx, ast.Store)]
-
-
-def split(text: str) -> dict[str, str]:
-    """The parameters in text such as "lam=50 alphas=[0, 0.25]"."""
-    before, *parts = re.split(r"(?:^|\s)([\w-]+)\s*=", text.strip())
-    names, values = parts[::2], [value.strip(" ,").strip("'\"") for value in parts[1::2]]
-    if before or not all(values) or len(set(names)) < len(names):
-        raise ValueError(f"{text!r}: give each parameter once, as in 'lam=50 seeds=20'")
-    return dict(zip(names, values, strict=True))
 
 
 def _parsed(value: Any, lower: bool = False) -> Any:

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pacrl_book.runner import notebook
 from pacrl_core.book import parameters
 from pacrl_core.checks import Count, Positive, Real
 
@@ -63,17 +64,17 @@ def test_any_other_value_gets_a_message_with_its_cause(typed, kind, cause):
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False)))
 def test_a_list_as_python_prints_it_comes_back_exactly(numbers):
-    typed = parameters.split(f"xs={numbers} seeds=2")["xs"]
+    typed = notebook.split(f"xs={numbers} seeds=2")["xs"]
     assert parameters.understood("xs", typed, list[Real]) == numbers
 
 
 def test_parameters_are_split_at_their_names():
     typed = " lam = 50  alphas=[0, 0.25], survey='Laplace' "
-    assert parameters.split(typed) == {"lam": "50", "alphas": "[0, 0.25]", "survey": "Laplace"}
-    assert parameters.split("") == {}
+    assert notebook.split(typed) == {"lam": "50", "alphas": "[0, 0.25]", "survey": "Laplace"}
+    assert notebook.split("") == {}
 
 
 @pytest.mark.parametrize("typed", ["lam 50", "lam=", "lam=1 lam=2", "50 seeds=2"])
 def test_parameters_that_cannot_be_split_are_refused(typed):
     with pytest.raises(ValueError, match="each parameter once"):
-        parameters.split(typed)
+        notebook.split(typed)

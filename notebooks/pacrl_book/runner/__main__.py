@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> None:
     chosen = parser.parse_args(arguments)
     if chosen.command == "run":
         number, *given = chosen.words or [""]
-        run(find(number), parameters.split(" ".join(given)))
+        run(find(number), notebook.split(" ".join(given)))
     elif chosen.command == "check":
         check()
     elif chosen.command == "exercises":

@@ -1,32 +1,24 @@
-"""Run one notebook through papermill, in a process that can be stopped."""
+"""Run one notebook through papermill, on a kernel that can be stopped."""
 
-import json
 import os
 import re
-import subprocess
-import sys
 import tempfile
 import threading
 from collections.abc import Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 
 import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import KernelManager
 
 from pacrl_book.runner import notebook
 from pacrl_core._internals import sources, store
 
 PACKAGES = sources.PACKAGE.resolve(), Path(__file__).resolve().parents[1]
 
-# Kernels listen on socket files. Over TCP, two that start together can pick the same port.
-_PAPERMILL = """import json, sys, papermill, traitlets.config
-source, output, given, sockets, keep_partial = sys.argv[1:]
-config = traitlets.config.Config(KernelManager={"transport": "ipc", "ip": sockets})
-papermill.execute_notebook(
-    source, output, json.loads(given), kernel_name="python3", config=config,
-    progress_bar=False, request_save_on_cell_execute=bool(keep_partial),
-)"""
 _SHORT_FOLDER = "/tmp"  # a socket's path has room for about 100 characters, and $TMPDIR may be long
 
 
@@ -45,14 +37,29 @@ def execute(
     """
     output, prepared = folder / path.name, nbformat.v4.upgrade(book)
     prepared.cells += map(nbformat.v4.new_code_cell, afterwards)
-    with tempfile.TemporaryDirectory(dir=_SHORT_FOLDER) as scratch:
+    with tempfile.TemporaryDirectory(dir=_SHORT_FOLDER) as scratch, ThreadPoolExecutor(1) as pool:
         source, log = Path(scratch, "in.ipynb"), Path(scratch, "log")
         nbformat.write(prepared, source)
-        values = json.dumps({"figure_dir": str(folder)} | given)
-        words = [str(source), str(output), values, f"{scratch}/k", "" if afterwards else "yes"]
-        if not _succeeds([sys.executable, "-c", _PAPERMILL, *words], path.parent, log, stop):
-            report = re.sub(r"\x1b\[[\d;]*m", "", log.read_text())
-            cause = report.rpartition("PapermillExecutionError:")[2].strip("-\n ")
+        kernel = _started(path.parent, log)
+        try:
+            running = pool.submit(
+                papermill.execute_notebook,
+                source,
+                output,
+                {"figure_dir": str(folder)} | given,
+                km=kernel,
+                progress_bar=False,
+                request_save_on_cell_execute=not afterwards,
+            )
+            while not wait([running], 0.1).done:
+                if stop and stop.is_set():
+                    raise CancelledError
+        finally:
+            kernel.shutdown_kernel(now=True)
+        if error := running.exception():
+            is_a_cells = isinstance(error, papermill.PapermillExecutionError)
+            cause = str(error) if is_a_cells else f"{log.read_text()}{error!r}"
+            cause = re.sub(r"\x1b\[[\d;]*m", "", cause).strip("-\n ")
             raise RuntimeError(f"{path.name} failed.\n{cause}")
     if afterwards:
         executed = notebook.read(output)
@@ -60,21 +67,18 @@ def execute(
         nbformat.write(executed, output)
 
 
-def _succeeds(command: list[str], folder: Path, log: Path, stop: threading.Event | None) -> bool:
-    stop = stop or threading.Event()
+def _started(folder: Path, log: Path) -> KernelManager:
+    """A kernel of this Python, on this code, that works in `folder` and listens beside `log`."""
+    kernel = KernelManager(
+        kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
+        client_class="jupyter_client.asynchronous.AsyncKernelClient",
+        transport="ipc",  # over TCP, two kernels that start together can pick the same port
+        ip=str(log.with_name("socket")),
+    )
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(str(package.parent) for package in PACKAGES),
         "PACRL_CACHE": str(store.folder().resolve()),
-        "JUPYTER_PREFER_ENV_PATH": "1",
     }
-    with (
-        log.open("w") as out,
-        subprocess.Popen(command, cwd=folder, env=environment, stdout=out, stderr=out) as process,
-    ):
-        try:
-            while process.poll() is None:
-                if stop.wait(0.1):
-                    raise CancelledError
-        finally:
-            process.kill()  # a kernel ends when its parent has gone
-    return process.returncode == 0
+    with log.open("w") as out:
+        kernel.start_kernel(cwd=str(folder), env=environment, stdout=out, stderr=out)
+    return kernel

@@ -76,6 +76,15 @@ def declared(path: Path) -> list[str]:
     return parameters.assigned(cells[0].source)
 
 
+def split(text: str) -> dict[str, str]:
+    """The parameters in text such as "lam=50 alphas=[0, 0.25]"."""
+    before, *parts = re.split(r"(?:^|\s)([\w-]+)\s*=", text.strip())
+    names, values = parts[::2], [value.strip(" ,").strip("'\"") for value in parts[1::2]]
+    if before or not all(values) or len(set(names)) < len(names):
+        raise ValueError(f"{text!r}: give each parameter once, as in 'lam=50 seeds=20'")
+    return dict(zip(names, values, strict=True))
+
+
 def with_outputs(path: Path, executed: Path) -> bytes:
     """The notebook at `path` with the outputs of a run, less all that differs between runs."""
     notebook = read(path)

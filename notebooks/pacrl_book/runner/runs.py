@@ -15,9 +15,9 @@ from pathlib import Path
 from pacrl_book.runner import executing, notebook
 from pacrl_core._internals import sources, store
 
-# The notebooks of a chain share compiled code or sweeps, so they run in turn. Two chains run at
-# once, since one compiles on a single core while the other sweeps.
-CHAINS = (("06", "07", "08", "09", "10"), ("01", "02", "03", "04", "05", "13", "14"))
+# The notebooks of a chain share compiled code or sweeps, so they run in turn. The chains run at
+# once, so that none is left to run alone, on one core while it compiles.
+CHAINS = (("06", "07", "08", "09", "10"), ("12", "11"), ("01", "02", "03", "04", "14", "13", "05"))
 
 _LIST_MODULES = """import json as _json, pathlib as _pathlib, sys as _sys
 _files = [getattr(_module, "__file__", None) for _module in list(_sys.modules.values())]
@@ -28,7 +28,7 @@ def refresh(paths: Sequence[Path], figures: Path, scratch: Path) -> dict[Path, P
     """Put an up-to-date run of each notebook in a folder under `scratch`, and return those."""
     readers = [path for path in paths if "chapter.data(" in _code(path)]
     others = [path for path in paths if path not in readers]
-    chains = [[path for path in others if path.name[:2] in chain] for chain in CHAINS]
+    chains = [[p for number in chain for p in others if p.name[:2] == number] for chain in CHAINS]
     chains += [[path] for path in others if not any(path in chain for chain in chains)]
     folders: dict[Path, Path] = {}
     stop = threading.Event()
@@ -37,7 +37,7 @@ def refresh(paths: Sequence[Path], figures: Path, scratch: Path) -> dict[Path, P
         for path in chain:
             folders[path] = _current(path, scratch / path.stem, [], stop)
 
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(len(CHAINS)) as pool:
         try:
             for future in as_completed([pool.submit(follow, chain) for chain in chains]):
                 future.result()
