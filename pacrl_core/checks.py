@@ -87,13 +87,19 @@ class Spec:
             object.__setattr__(self, name, check(name, getattr(self, name), kind))
 
     def __repr__(self) -> str:
-        values = {name: getattr(self, name) for name in self._kinds}
-        shown = (f"{name}={value!r}" for name, value in values.items() if value is not None)
+        shown = (f"{name}={value!r}" for name, value in self._values().items() if value is not None)
         return f"{type(self).__name__}({', '.join(shown)})"
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> core_schema.CoreSchema:
         return core_schema.is_instance_schema(cls)
+
+    def settings(self) -> dict[str, Any]:
+        """What tells it from others of its name, for a label."""
+        return self._values()
+
+    def _values(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._kinds}
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""

@@ -22,9 +22,8 @@ _MOST_GROWTH = 32  # of a slice over the one before
 
 
 class _Job(threading.local):
-    """What a thread knows of the job that it is running."""
+    """To whom a thread reports on the job that it is running."""
 
-    stops: tuple[threading.Event, ...] = ()  # of its own spread, and of those round it
     report: Callable[[float], None] | None = None
 
 
@@ -36,9 +35,7 @@ def checkpoint(done: float = 0.0) -> None:
 
     `done` is the part of the job that is finished, for the progress bar.
     """
-    if any(stop.is_set() for stop in _job.stops):
-        raise CancelledError
-    if done and _job.report:
+    if _job.report:
         _job.report(done)
 
 
@@ -98,26 +95,23 @@ def spread(
     workers = check("workers", workers, Count | None)
     check("executor", executor, Executor | None)
     outcomes: dict[int, Outcome] = {}
-    stop, outer = threading.Event(), _job.report
-    stops = (*_job.stops, stop)
+    watch = _Progress(progress, len(jobs))
 
     def here(number: int) -> Outcome:
-        before = _job.stops, _job.report
-        _job.stops, _job.report = stops, functools.partial(bar.report, number)
+        before, _job.report = _job.report, functools.partial(watch.report, number)
         try:
             return function(*jobs[number])
         finally:
-            _job.stops, _job.report = before
+            _job.report = before
 
     def finish(number: int, outcome: Outcome) -> None:
         outcomes[number] = outcome
-        bar.report(number, 1.0)
         if arrived:
             arrived(number, outcome)
+        watch.report(number, 1.0)
 
     with contextlib.ExitStack() as cleanup:
-        bar = cleanup.enter_context(contextlib.closing(_Bar(progress, len(jobs), outer)))
-        cleanup.callback(stop.set)
+        cleanup.callback(watch.close)
         numbers: dict[Future[Outcome], int] = {}
         cleanup.callback(lambda: [future.cancel() for future in numbers])
         if executor and jobs:
@@ -158,33 +152,36 @@ def _on_same_code(versions: dict[str, str], function: Callable[..., Outcome], *j
     return function(*job)
 
 
-class _Bar:
-    """The progress of a spread. Within a job of another, it reports to that one's bar."""
+class _Progress:
+    """How far a spread has come. Within a job of another, it reports to that one and has no bar."""
 
-    def __init__(self, label: str | None, jobs: int, outer: Callable[[float], None] | None) -> None:
-        self.shares, self.done, self.outer = [0.0] * jobs, 0.0, outer
+    def __init__(self, label: str | None, jobs: int) -> None:
+        self.shares, self.done, self.outer = [0.0] * jobs, 0.0, _job.report
         # tqdm's notebook bar does not read this variable itself.
-        self.label = None if outer or os.environ.get("TQDM_DISABLE") else label
-        self.began, self.lock = time.monotonic(), threading.Lock()
-        self.shown: Any = None
+        self.label = None if os.environ.get("TQDM_DISABLE") else label
+        self.began, self.lock, self.closed = time.monotonic(), threading.Lock(), False
+        self.bar: Any = None
 
     def report(self, number: int, share: float) -> None:
+        """Note the part of a job that is done. Once this or an outer spread is closed, end it."""
         with self.lock:
+            if self.closed:
+                raise CancelledError
             gain = max(share - self.shares[number], 0.0)
             self.shares[number] += gain
             self.done = min(self.done + gain / len(self.shares), 1.0)
             if self.outer:
                 self.outer(self.done)
             elif self.label and time.monotonic() > self.began + _QUIET_SECONDS:
-                if self.shown is None:  # made late, as it costs more than a short run
+                if self.bar is None:  # made late, as it costs more than a short run
                     from tqdm.auto import tqdm
 
                     layout = "{l_bar}{bar}| {elapsed}<{remaining}"
-                    self.shown = tqdm(None, self.label, 1.0, False, bar_format=layout)
-                self.shown.update(self.done - self.shown.n)
+                    self.bar = tqdm(None, self.label, 1.0, False, bar_format=layout)
+                self.bar.update(self.done - self.bar.n)
 
     def close(self) -> None:
+        self.closed = True
         with self.lock:
-            self.label = None
-            if self.shown is not None:
-                self.shown.close()
+            if self.bar is not None:
+                self.bar.close()

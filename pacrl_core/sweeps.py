@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from pacrl_core.checks import Spec
-
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -109,28 +107,22 @@ def labels(things: Sequence[Any], tuned: bool = True) -> list[str]:
     It is the name, then the settings in which things of that name differ, and last a number if
     they still look alike. With `tuned=False`, the setting that tuning chooses is overlooked.
     """
-    names, settings = list(map(_name, things)), [_settings(thing, tuned) for thing in things]
-    shown = [{field: reprlib.repr(value) for field, value in own.items()} for own in settings]
-    seen = collections.defaultdict(set)
-    for name, thing, own in zip(names, things, shown, strict=True):
-        for field in _settings(thing, tuned=True):
-            seen[name, field].add(own.get(field))
-    texts = [
-        ", ".join([name, *(f"{k} = {v}" for k, v in own.items() if len(seen[name, k]) > 1)])
-        for name, own in zip(names, shown, strict=True)
-    ]
+    seen = collections.defaultdict(set)  # by name and field, how each value is shown
+    settings = [_settings(thing, tuned) for thing in things]
+    for thing, own in zip(things, settings, strict=True):
+        for field, value in own.items():
+            seen[_name(thing), field].add(reprlib.repr(value))
     alike: dict[str, list[Any]] = collections.defaultdict(list)
-    contents = [
-        (type(thing), own if isinstance(thing, Spec) else thing)
-        for thing, own in zip(things, settings, strict=True)
-    ]
-    for text, content in zip(texts, contents, strict=True):
+    numbered = []
+    for thing, own in zip(things, settings, strict=True):
+        name = _name(thing)
+        telling = (field for field in own if len(seen[name, field]) > 1 and own[field] is not ...)
+        text = ", ".join([name, *(f"{field} = {reprlib.repr(own[field])}" for field in telling)])
+        content = (type(thing), own) if any(value is ... for value in own.values()) else thing
         if content not in alike[text]:
             alike[text].append(content)
-    return [
-        f"{text} ({alike[text].index(content) + 1})" if len(alike[text]) > 1 else text
-        for text, content in zip(texts, contents, strict=True)
-    ]
+        numbered.append((text, alike[text].index(content) + 1))
+    return [f"{text} ({number})" if len(alike[text]) > 1 else text for text, number in numbered]
 
 
 def _pair_labels(results: Sequence[Any]) -> list[tuple[str, str]]:
@@ -148,8 +140,6 @@ def _name(thing: Any) -> str:
 
 
 def _settings(thing: Any, tuned: bool) -> dict[str, Any]:
-    if not isinstance(thing, Spec):  # an MDP, whose tables are too long for a label
-        return {field: getattr(thing, field) for field in ("n_states", "n_actions", "gamma")}
+    """A thing's settings, with `...` for one that is overlooked."""
     overlooked = None if tuned else getattr(thing, "tuned_field", None)
-    fields = {field: getattr(thing, field) for field in thing._kinds if field != overlooked}
-    return dict(fields.pop("parameters", None) or {}) | fields
+    return thing.settings() | ({overlooked: ...} if overlooked else {})

@@ -316,6 +316,10 @@ class MDP:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, MDP) and other.fingerprint == self.fingerprint
 
+    def settings(self) -> dict[str, Any]:
+        """What tells it from others of its name, for a label. Its tables are too long for that."""
+        return {"n_states": self.n_states, "n_actions": self.n_actions, "gamma": self.gamma}
+
     def __hash__(self) -> int:
         return hash(self.fingerprint)
 

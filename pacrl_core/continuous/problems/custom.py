@@ -185,6 +185,10 @@ class Problem(BaseProblem):
             kept |= {"actions": None, "action_bounds": None}
         return super().replace(**kept | fields)
 
+    def settings(self) -> dict[str, Any]:
+        fields = super().settings()
+        return dict(fields.pop("parameters") or {}) | fields
+
     @property
     def state_box(self) -> np.ndarray:
         return np.array(self.state_bounds, ndmin=2)

@@ -172,8 +172,7 @@ class CustomLearner(Learner):
 
     def __reduce__(self) -> tuple:
         # Plain pickle would store `start` by name, which a lambda or a notebook's function lacks.
-        fields = {name: getattr(self, name) for name in self._kinds}
-        return _revived, (numba.cloudpickle.dumps(fields),)
+        return _revived, (numba.cloudpickle.dumps(self._values()),)
 
     def memory(self, mdp: MDP) -> CustomMemory:
         own, length = memories.started(self.start, mdp), self.horizon or 1
