@@ -58,7 +58,7 @@ class Slices:
             self._size = max(1, min(int(pace * SLICE_SECONDS), _MOST_GROWTH * self._size))
 
 
-def batches(seeds: Sequence[int], most: int = 32) -> list[Sequence[int]]:
+def batches(seeds: Sequence[Any], most: int = 32) -> list[Sequence[Any]]:
     """Cut seeds into batches: enough to balance the workers, few enough to hand out cheaply."""
     size = -(-len(seeds) // most)
     return [seeds[first : first + size] for first in range(0, len(seeds), size)]

@@ -7,7 +7,7 @@ says that a set of such ratios lies in a range.
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from matplotlib.ticker import PercentFormatter
 from pacrl_book import exercises
 from pacrl_core import cache, continuous, intervals
 from pacrl_core.continuous import BONUSES, TUNING_SEEDS, AdaMB, AdaQL, Agent, Oil, Result
+from pacrl_core.continuous.running.tuning import least_regret
 from pacrl_core.experiments.paper import Builtin
 from pacrl_core.plots import comparison, style
 from pacrl_core.plots.estimates import plain_ticks
@@ -68,6 +69,7 @@ def measured(results: Iterable[Result]) -> pd.DataFrame:
     return _joined([_measured(result, result.agent.name) for result in results])
 
 
+@functools.lru_cache(maxsize=len(TUNING_SEEDS))
 def with_random_peak(problem: Oil, seed: int) -> Oil:
     """The peak is uniform on [0, 1], and independent of the run with this seed."""
     return problem.replace(peak=np.random.default_rng(seed).random())
@@ -81,9 +83,8 @@ def _on_random_peaks(
     executor: Executor | None,
 ) -> list[Columns]:
     versions = [agent.candidates(bonuses) for agent in agents.values()]
-    trials = [(problem, versions, seed) for seed in TUNING_SEEDS]
-    regrets = np.mean(cache.sweep(_regrets_on_peak, trials, executor=executor), axis=0)
-    tuned = {n: v[r.argmin()] for n, v, r in zip(agents, versions, regrets, strict=True)}
+    winners = cache.sweep(_best_on_peaks, [(problem, each) for each in versions], executor=executor)
+    tuned = dict(zip(agents, winners, strict=True))
     jobs = [(problem, tuned, seed) for seed in range(peaks)]
     return list(itertools.chain(*cache.sweep(_measured_on_peak, jobs, executor=executor)))
 
@@ -93,9 +94,12 @@ def _run(problem: Builtin, agent: Agent, seed: int, episodes: int = EPISODES) ->
     return continuous.run(problem, agent, episodes, [seed], **options)
 
 
-def _regrets_on_peak(problem: Oil, versions: list[list[Agent]], seed: int) -> list[list[float]]:
-    drawn = with_random_peak(problem, seed)
-    return [[_regret(_run(drawn, agent, seed))[0, -1] for agent in row] for row in versions]
+def _best_on_peaks(problem: Oil, versions: list[Agent]) -> Agent:
+    def regrets(agent: Agent, seeds: Sequence[int]) -> Iterator[float]:
+        for seed in seeds:
+            yield _regret(_run(with_random_peak(problem, seed), agent, seed))[0, -1]
+
+    return versions[least_regret(regrets, versions, TUNING_SEEDS)[1]]
 
 
 def _measured_on_peak(problem: Oil, agents: Mapping[str, Agent], seed: int) -> list[Columns]:

@@ -26,6 +26,7 @@ class Pinned:
         self._layout = np.empty(context.get_abi_sizeof(context.get_value_type(self._kind.to)), "u1")
         self._address = self._layout.ctypes.data
         self._store = self._bound(_store, (self._kind, self._kind.to))
+        self._starts: dict[Callable[..., Any], int] = {}
         self.replace(value)
 
     def replace(self, value: tuple) -> None:
@@ -39,6 +40,13 @@ class Pinned:
         Its other arguments must have the types of the examples. It is valid while this lives.
         """
         return self._bound(function, (self._kind, *map(numba.typeof, examples)))
+
+    def closure(self, function: Callable[..., Any], *kinds: Any) -> tuple[int, int]:
+        """As `bound`, for a `jit.caller`: where the kernel starts, and its first argument."""
+        if function not in self._starts:
+            kernel = jit.specialised(function, self.value)
+            self._starts[function] = jit.address(kernel, (self._kind, *kinds))
+        return self._starts[function], self._address
 
     def _bound(self, function: Callable[..., Any], kinds: tuple) -> Callable[..., Any]:
         kernel: Any = jit.specialised(function, self.value)

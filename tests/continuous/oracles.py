@@ -183,14 +183,15 @@ class Kernel:
             self.back_up(h, s)
         return s
 
+    def present_q(self, h, s, a):
+        beta, seen = self.agent.beta, self.samples[h, s, a]
+        n = beta + sum(w for w, _, _ in seen)
+        mean = sum(w * (r + (self.values[h + 1][y] if y else 0)) for w, r, y in seen) / n
+        return mean + self.agent.bonus / math.sqrt(n) + (1 + beta) * (self.horizon - h) / n
+
     def back_up(self, h, s):
-        beta, left = self.agent.beta, self.horizon - h
-        for a in self.actions:
-            seen = self.samples[h, s, a]
-            n = beta + sum(w for w, _, _ in seen)
-            mean = sum(w * (r + (self.values[h + 1][y] if y else 0)) for w, r, y in seen) / n
-            self.q[h, s, a] = mean + self.agent.bonus / math.sqrt(n) + (1 + beta) * left / n
-        cap = left if self.agent.update == "full" else self.values[h][s]
+        self.q |= {(h, s, a): self.present_q(h, s, a) for a in self.actions}
+        cap = self.horizon - h if self.agent.update == "full" else self.values[h][s]
         self.values[h][s] = min(cap, max(self.q[h, s, a] for a in self.actions))
 
     def begin_episode(self):
@@ -216,4 +217,4 @@ class Kernel:
 
     def table(self):
         weights = {pair: sum(w for w, _, _ in seen) for pair, seen in self.samples.items()}
-        return sorted((h, *s, *a, weights[h, s, a], q) for (h, s, a), q in self.q.items())
+        return sorted((h, *s, *a, weights[h, s, a], self.present_q(h, s, a)) for h, s, a in self.q)

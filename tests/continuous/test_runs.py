@@ -15,6 +15,8 @@ from pacrl_core import continuous
 from pacrl_core.continuous import AdaMB, AdaQL, Ambulance, NetQL, Oil, run
 from pacrl_core.continuous.gym import ProblemEnv
 from pacrl_core.continuous.playing.loop import MEASURES, REGRETS
+from pacrl_core.continuous.running import sweeps
+from pacrl_core.continuous.running.tuning import least_regret
 from tests.continuous.everyone import AGENTS, LINE, fleet
 
 
@@ -114,6 +116,19 @@ def test_compare_tunes_on_other_seeds():
     assert row.regret_high == pytest.approx(
         regrets.mean() + 2.7764 * regrets.std(ddof=1) / 5**0.5, 1e-4
     )
+
+
+@given(st.lists(st.lists(st.integers(0, 9), min_size=4, max_size=4), min_size=1, max_size=8))
+def test_dropping_versions_early_never_changes_the_winner(table):
+    totals = list(map(sum, table))
+    found = least_regret(lambda row, seeds: (row[seed] for seed in seeds), table, range(4))
+    assert found == (min(totals), np.argmin(totals))
+
+
+def test_a_long_tuning_is_shared_out_with_the_same_winner(monkeypatch):
+    usual = continuous.tune(Ambulance(), [AdaQL(), NetQL()], episodes=100)
+    monkeypatch.setattr(sweeps, "_STEPS_IN_A_HEAT", 30_000)
+    assert continuous.tune(Ambulance(), [AdaQL(), NetQL()], episodes=100) == usual
 
 
 def test_a_summary_tells_apart_what_shares_a_name():

@@ -12,7 +12,7 @@ from scipy import stats
 from pacrl_core import continuous
 from pacrl_core._internals import replay
 from pacrl_core.continuous import AdaQL, NeverMove, Problem, run, solve
-from pacrl_core.continuous.problems import lookahead, refining, scenarios, solving
+from pacrl_core.continuous.problems import interpolation, refining, scenarios, solving
 
 A, B = np.array([[0.9, 0.5], [0, 0.8]]), np.array([[0], [1.0]])
 
@@ -226,7 +226,7 @@ def test_without_v_regret_gets_a_message_and_the_rest_works(problem, message):
 @given(st.lists(st.floats(1e-9, 1e-3) | st.floats(1e-9, 1), min_size=2, max_size=30))
 def test_a_grid_with_crowded_knots_interpolates_as_numpy_does(points):
     knots = np.union1d(points[1::2], [0, 1])
-    grid, values = lookahead.new_grid([knots]), np.sin(np.arange(len(knots)))
+    grid, values = interpolation.uneven_grid([knots]), np.sin(np.arange(len(knots)))
     for x in [*points, 0, 1]:
         found = grid.interpolate(values, np.array([x]))
         assert found == pytest.approx(np.interp(x, knots, values), abs=1e-9)

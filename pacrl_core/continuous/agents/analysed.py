@@ -10,11 +10,14 @@ After each play,
     V̄(x) = min over cells of Ṽ(cell) + L_V ‖x - the cell's centre‖∞,
 
 with V̄ read at the centres of the histogram's grid. `bonus_terms` gives RUCB and TUCB.
+
+The histograms and the tables of V̄ all lie in one pool. A grid's boxes are numbered as the partition
+nests, so the 2^d_S parts of a box are neighbours.
 """
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -24,20 +27,20 @@ from pacrl_core.checks import Name, Number, OpenUnit
 from pacrl_core.continuous.agents.base import BONUSES, Agent
 from pacrl_core.continuous.agents.bonus import Scale
 from pacrl_core.continuous.agents.memory import OnGrid
-from pacrl_core.continuous.grids.arrays import Fields
-from pacrl_core.continuous.grids.histograms import HISTOGRAM, Histograms, new_histograms
-from pacrl_core.continuous.grids.partition import (
-    DEEPEST,
-    SIDES,
-    Partition,
-    SplitRule,
-    new_partition,
-)
+from pacrl_core.continuous.grids.arrays import Fields, index, records, with_room
+from pacrl_core.continuous.grids.net import grid_points
+from pacrl_core.continuous.grids.partition import Partition, SplitRule, half, new_partition
+from pacrl_core.continuous.grids.table import DEEPEST, SIDES, Contents
 from pacrl_core.continuous.playing.loop import Transition
 from pacrl_core.continuous.setting import Lipschitz, Setting
 
-_MODEL: Fields = [("rewards", "f8"), *HISTOGRAM]  # the sum of a leaf's rewards, and its next states
+_MODEL: Fields = [
+    ("rewards", "f8"),  # their sum
+    ("histogram", "i8"),  # where it starts in the pool; 0 before the first sample
+    ("grid_level", "i8"),  # a leaf reads its parent's coarser histogram until it is played
+]
 _NUMBERS = 3  # that a leaf stores beside its histogram: Q, its visits and its rewards
+_FIRST_POOL = 4096
 _RUCB, _TUCB = range(2)
 _COUNT_BITS = 62  # no count of visits reaches 2^62
 _ROUNDING = 1e-9  # so that a threshold which is a whole number is not rounded down
@@ -45,28 +48,78 @@ _ROUNDING = 1e-9  # so that a threshold which is a whole number is not rounded d
 
 class _LeafModels(NamedTuple):
     grid: Partition
-    histograms: Histograms
     terms: np.ndarray  # of RUCB and TUCB: see `bonus_terms`
+    value_slope: float  # L_V
+    pool: np.ndarray  # its first number stays 0, as the histogram of no samples
+    extent: np.ndarray  # the last place used in the pool, and the deepest level of any leaf
+    places: np.ndarray  # of each box of a grid along each axis, counted in boxes
+    envelopes: np.ndarray  # by step and level: where V̄ is kept, and the version that it shows
+    versions: np.ndarray  # by step: how often Ṽ or the cells have changed
 
 
 @jit.methods
 class Analysed(OnGrid, _LeafModels):
     def observe(self, ball: int, seen: Transition) -> None:
-        table, leaf, histograms = self.grid.table, self.grid.table.balls[ball], self.histograms
+        table, leaf = self.grid.table, self.grid.table.balls[ball]
         step, _, _, reward, next_state, done = seen
         leaf.visits += 1
         leaf.rewards += reward + table.value_after_ending(step) if done else reward
         q = leaf.rewards / leaf.visits + self.bonus(_RUCB, leaf.level, leaf.visits)
         if step + 1 < table.horizon:
-            histograms.inherit(table, leaf)
-            if not done:
-                histograms.add(leaf, next_state)
-            future = histograms.total(table, leaf, step + 1) / leaf.visits
-            q += future + self.bonus(_TUCB, leaf.level, leaf.visits)
+            self.inherit(leaf)
+            counts = self.pool[leaf.histogram : leaf.histogram + self.boxes(leaf.level)]
+            envelope = self.pool[self.envelope(step + 1, leaf.level) :]
+            box, future = 0, 0.0
+            for level in range(1, leaf.level + 1):
+                box = (box << len(next_state)) + half(next_state, level)
+            counts[index(box)] += not done
+            for box in range(len(counts)):
+                future += counts[box] * envelope[box]
+            self.counters().work += len(counts)
+            q += future / leaf.visits + self.bonus(_TUCB, leaf.level, leaf.visits)
         table.set_q(ball, q)
-        was_cell = not table.nodes[leaf.node].children
-        cells_split = self.grid.split_if_due(ball) & was_cell
-        histograms.refresh(table, step, leaf, cells_split)
+        root, was_cell = table.nodes[index(step + 1)], not table.nodes[leaf.node].children
+        mean_before, split = root.value, self.grid.split_if_due(ball)
+        table.refresh(leaf.node, True)
+        self.versions[index(step)] += (root.value != mean_before) | (split & was_cell)
+        self.extent[0].deepest = max(self.extent[0].deepest, leaf.level + split)
+
+    def inherit(self, leaf: Any) -> None:
+        """Give a leaf a histogram of its own level, by spreading its parent's counts evenly."""
+        size = self.boxes(leaf.level)
+        if (leaf.histogram == 0) | (leaf.grid_level < leaf.level):
+            parts, start = size // self.boxes(leaf.grid_level), self.reserve(size)
+            for box in range(size):
+                self.pool[start + box] = self.pool[leaf.histogram + box // parts] / parts
+            leaf.histogram, leaf.grid_level = start, leaf.level
+            self.counters().stored += size
+
+    def envelope(self, step: int, level: int) -> int:
+        """Where the pool holds V̄ of a step, at the centres of a level's grid."""
+        table, kept, size = self.grid.table, self.envelopes[step, level], self.boxes(level)
+        if kept.start == 0:
+            kept.start, kept.version = self.reserve(size), -1
+        envelope = self.pool[kept.start : kept.start + size]
+        if kept.version != self.versions[step]:
+            kept.version, envelope[:] = self.versions[step], np.inf
+            node = root = index(step + 1)
+            while node:
+                if not table.nodes[node].children:
+                    self.lower_to_cone(envelope, SIDES[level], table.nodes[node])
+                node = table.next_node(node, root, False)
+        return kept.start
+
+    def lower_to_cone(self, envelope: np.ndarray, side: float, cell: Any) -> None:
+        """V̄(x) ← min(V̄(x), Ṽ(cell) + L_V ‖x - the cell's centre‖∞), on the grid of this side."""
+        table = self.grid.table
+        corner, radius = table.corners[cell.ball], SIDES[table.balls[cell.ball].level] / 2
+        for box in range(len(envelope)):
+            distance = 0.0
+            for axis in range(table.state_dim):
+                centre = (self.places[box, axis] + 0.5) * side
+                distance = max(distance, abs(centre - corner[axis] - radius))
+            envelope[box] = min(envelope[box], cell.value + self.value_slope * distance)
+        self.counters().work += len(envelope)
 
     def bonus(self, which: int, level: int, visits: int) -> float:
         """RUCB or TUCB: a + b / sqrt(N) + c N^(-1/d_S)."""
@@ -74,11 +127,29 @@ class Analysed(OnGrid, _LeafModels):
         bonus = terms[0] + terms[1] / math.sqrt(visits)
         return bonus + terms[2] * visits ** (-1 / self.grid.table.state_dim) if terms[2] else bonus
 
+    def boxes(self, level: int) -> int:
+        """The size of a level's grid."""
+        return 1 << (level * self.grid.table.state_dim)
+
+    def reserve(self, size: int) -> int:
+        self.extent[0].used += size
+        return self.extent[0].used + 1 - size
+
+    def needed(self) -> tuple[int, int]:
+        """The finest grid, and the pool that would hold two more such grids for every step."""
+        finest = self.boxes(self.extent[0]["deepest"])
+        return finest, self.extent[0]["used"] + 1 + 2 * len(self.versions) * finest
+
     def has_room(self) -> bool:
-        return self.grid.has_room() & self.histograms.has_room()
+        finest, pool = self.needed()
+        return self.grid.has_room() & (finest <= len(self.places)) & (pool <= len(self.pool))
 
     def grown(self) -> "Analysed":
-        return self._replace(grid=self.grid.grown(), histograms=self.histograms.grown())
+        (finest, size), places = self.needed(), self.places
+        pool, dimension = with_room(self.pool, size), places.shape[1]
+        while len(places) < finest:
+            places = (2 * places[:, None] + grid_points(1, 2, dimension)).reshape(-1, dimension)
+        return self._replace(grid=self.grid.grown(), pool=pool, places=places)
 
 
 def split_constants(setting: Setting) -> tuple[float, int]:
@@ -176,9 +247,14 @@ class AnalysedAdaMB(Agent):
         horizon, spread = setting.horizon, float(self.actions == "uniform")
         own_counts = np.cumsum(plays_to_split(setting), dtype=float)
         split = own_counts.tolist() if self.split is None else self.split
-        start = np.arange(horizon, 0, -1) * setting.best_reward
+        contents = Contents(np.arange(horizon, 0, -1) * setting.best_reward, _MODEL, _NUMBERS)
         return Analysed(
-            new_partition(setting, split, start, _MODEL, _NUMBERS, spread),
-            new_histograms(horizon, self.constants(setting).value),
+            new_partition(setting, contents, split, spread),
             self.bonus_terms(setting) * setting.reward_span,
+            self.constants(setting).value,
+            np.zeros(_FIRST_POOL),
+            records(1, [("used", "i8"), ("deepest", "i8")]),
+            np.zeros((1, setting.state_dim)),
+            records((horizon, DEEPEST + 1), [("start", "i8"), ("version", "i8")]),
+            np.zeros(horizon, np.int64),
         )

@@ -44,7 +44,9 @@ class OnGrid:
         return self.grid.find(step, state, action)
 
     def greedy(self: Any, step: int, state: np.ndarray, action: np.ndarray) -> None:
-        self.grid.greedy(step, state, action)
+        ball = self.grid.best(self.grid.cell(step, state))
+        for axis in range(len(action)):
+            action[axis] = self.grid.table.action(ball, axis, 0.5)
 
     def has_room(self: Any) -> bool:
         return self.grid.has_room()

@@ -8,23 +8,23 @@ and the table's refresh is V(cell) ← min(V(cell), the largest Q above the cell
 A count stays with its cell when that splits, and then reads the mean of V under it.
 
 The agents differ in which balls they back up: the one just played (`ModelBased`), those of the
-current state (`RealTime`), or all of them (`full_update.FullUpdate`).
+current state (`RealTime`), or all of them (`FullUpdate`).
 """
 
+import copy
 from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
 from pacrl_core._internals import jit
 from pacrl_core.checks import Name
-from pacrl_core.continuous.agents import full_update
 from pacrl_core.continuous.agents.base import Agent
 from pacrl_core.continuous.agents.bonus import Bonus, BonusRule, new_bonus
-from pacrl_core.continuous.agents.full_update import FullUpdate, new_full_update
 from pacrl_core.continuous.agents.memory import OnGrid
-from pacrl_core.continuous.grids.arrays import Costs, Fields, index
+from pacrl_core.continuous.grids.arrays import Fields, index, records
 from pacrl_core.continuous.grids.net import Net, Width, new_net
 from pacrl_core.continuous.grids.partition import Partition, SplitRule, new_partition
+from pacrl_core.continuous.grids.table import Contents, Frame
 from pacrl_core.continuous.grids.transitions import ROW, TransitionCounts, new_transitions
 from pacrl_core.continuous.playing.loop import Transition
 from pacrl_core.continuous.setting import Setting
@@ -35,12 +35,24 @@ Update = Annotated[Literal["one-step", "full"], Name]
 _MODEL: Fields = [("rewards", "f8"), ("bonus", "f8"), *ROW]
 _NUMBERS = 3  # that a ball stores beside its transitions: Q, its visits and its rewards
 
+# What the full update keeps for each ball, and for each step.
+_SWEEPS: Fields = [
+    ("due", "i8"),  # the first sweep that sees the ball's newest sample
+    ("swept", "i8"),  # the sweep of the ball's last backup
+]
+_CLOCK: Fields = [
+    ("sweep", "i8"),  # the number of the step's last sweep
+    ("moved", "i8"),  # the last sweep in which the step's V changed
+    ("played", "u4"),  # a node above all the balls played since the last sweep
+]
+
 
 class _BallModels(NamedTuple):
     grid: Partition | Net
     transitions: TransitionCounts
     bonus: Bonus
     monotone: bool
+    clocks: np.ndarray  # by step, for the full update
 
 
 @jit.methods
@@ -64,7 +76,8 @@ class ModelBased(OnGrid, _BallModels):
         if seen.done:
             model.rewards += table.value_after_ending(seen.step)
         elif seen.step + 1 < table.horizon:
-            self.transitions.add(model, self.grid.cell(seen.step + 1, seen.next_state), 1.0)
+            reached = self.grid.cell(seen.step + 1, seen.next_state)
+            self.transitions.add(model, reached, 1.0, self.counters())
 
     def back_up(self, ball: int) -> None:
         """The equation above."""
@@ -72,6 +85,7 @@ class ModelBased(OnGrid, _BallModels):
         futures = self.transitions.total(model, table.nodes)  # Σ count V(next cell)
         q = (model.rewards + futures) / model.visits + model.bonus
         table.set_q(ball, min(q, model.q if self.monotone else table.ceiling))
+        self.counters().work += model.length
 
     def split_if_due(self, ball: int) -> bool:
         """Split a ball that has met the rule. Its children inherit its model."""
@@ -86,9 +100,6 @@ class ModelBased(OnGrid, _BallModels):
 
     def has_room(self) -> bool:
         return self.grid.has_room() & self.transitions.has_room(self.grid.table.horizon)
-
-    def counters(self) -> Costs:
-        return self.transitions.costs_with(self.grid.table.tally[0])
 
     def grown(self) -> "ModelBased":
         transitions = self.transitions.grown(self.grid.table.horizon)
@@ -113,8 +124,90 @@ class RealTime(ModelBased):
         self.add_sample(ball, seen)
 
 
-def _fields(update: Update) -> Fields:
-    return _MODEL + full_update.FIELDS if update == "full" else _MODEL
+@jit.methods
+class FullUpdate(ModelBased):
+    """The full update: before each episode, a sweep backs up every visited ball, last step first.
+
+    It is computed lazily, with the same result. Q and V only fall, so a Q that has missed some
+    backups is an upper bound, and one backup brings it up to date. Only the balls that could be a
+    cell's best need that, and only if they have a new sample or the next step's V has moved.
+    """
+
+    def begin_episode(self) -> None:
+        for step in range(self.grid.table.horizon - 1, -1, -1):
+            self.sweep(step)
+
+    def act(self, step: int, state: np.ndarray, action: np.ndarray, rng: Any) -> int:
+        cell = self.grid.cell(step, state)
+        self.catch_up_ties(step, cell)
+        return self.grid.choose(cell, action, rng)
+
+    def observe(self, ball: int, seen: Transition) -> None:
+        table, clock, root = self.grid.table, self.clocks[index(seen.step)], seen.step + 1
+        played = table.balls[ball]
+        self.add_sample(ball, seen)
+        played.due = clock.sweep + 1
+        clock.played = root if clock.played else played.node
+        if self.split_if_due(ball):
+            table.refresh(played.node, False)
+
+    def sweep(self, step: int) -> None:
+        """Bring the best ball and V of every cell of a step up to date."""
+        table, clock = self.grid.table, self.clocks[index(step)]
+        nodes, root = table.nodes, index(step + 1)
+        clock.sweep += 1
+        top = root if self.clocks[index(step + 1)].moved == clock.sweep else clock.played
+        node, moved, clock.played = index(top), False, 0
+        while node:
+            here, inherited = nodes[node], nodes[nodes[node].parent].best
+            head = index(0)
+            while here.first != head and table.precedes(here.first, inherited):
+                head = here.first
+                self.catch_up(step, head)  # which may send it down the list
+            value_before = here.value
+            table.refresh_node(node, True)
+            moved |= here.value != value_before
+            node = table.next_node(node, top, True)
+        if moved:
+            clock.moved = clock.sweep
+
+    def catch_up(self, step: int, ball: int) -> None:
+        """Give a ball the backups that the sweeps so far have spared it."""
+        record, sweep = self.grid.table.balls[ball], self.clocks[index(step)].sweep
+        last_change = max(record.due, self.clocks[index(step + 1)].moved)
+        if (0 < record.due <= sweep) & (record.swept < last_change):
+            record.swept = sweep
+            self.back_up(ball)
+
+    def catch_up_ties(self, step: int, cell: int) -> None:
+        """A net draws among the balls that tie with its best, so those must be up to date too."""
+        table = self.grid.table
+        best = table.balls[table.nodes[cell].best]
+        ball = best.next
+        while table.balls[ball].q == best.q:
+            following = table.balls[ball].next
+            self.catch_up(step, ball)
+            ball = following
+
+    def find(self, step: int, state: np.ndarray, action: np.ndarray) -> int:
+        ball = self.grid.find(step, state, action)
+        self.catch_up(step, ball)  # the greedy ball needs none, but any other may
+        return ball
+
+    def catch_up_all(self) -> None:
+        table = self.grid.table
+        for ball in range(1, table.tally[0].balls):
+            if not table.balls[ball].children:
+                self.catch_up(table.nodes[table.balls[ball].node].step, index(ball))
+
+    def leaves(self) -> Frame:
+        twin = copy.deepcopy(self)  # so that looking adds nothing to the count of work
+        jit.specialised(FullUpdate.catch_up_all, twin)(twin)
+        return twin.grid.leaves()
+
+
+def _contents(setting: Setting, update: Update) -> Contents:
+    return Contents(setting.ceiling, _MODEL + _SWEEPS if update == "full" else _MODEL, _NUMBERS)
 
 
 class AdaMB(Agent):
@@ -147,12 +240,9 @@ class AdaMB(Agent):
     def name(self) -> str:
         return f"Ada-MB {self.update}"
 
-    def memory(self, setting: Setting) -> ModelBased | FullUpdate:
-        grid = new_partition(setting, self.split, setting.ceiling, _fields(self.update), _NUMBERS)
-        model = ModelBased(
-            grid, new_transitions(), new_bonus(self.bonus, setting.reward_span), self.monotone
-        )
-        return new_full_update(model) if self.update == "full" else model
+    def memory(self, setting: Setting) -> ModelBased:
+        partition = new_partition(setting, _contents(setting, self.update), self.split)
+        return _model(self, setting, partition, ModelBased)._replace(monotone=self.monotone)
 
 
 class NetMB(Agent):
@@ -177,7 +267,13 @@ class NetMB(Agent):
     def name(self) -> str:
         return f"Net MB {self.update}"
 
-    def memory(self, setting: Setting) -> RealTime | FullUpdate:
-        net = new_net(setting, self.width, _fields(self.update), _NUMBERS)
-        parts = net, new_transitions(), new_bonus(self.bonus, setting.reward_span), True
-        return new_full_update(ModelBased(*parts)) if self.update == "full" else RealTime(*parts)
+    def memory(self, setting: Setting) -> ModelBased:
+        net = new_net(setting, _contents(setting, self.update), self.width)
+        return _model(self, setting, net, RealTime)
+
+
+def _model(agent: AdaMB | NetMB, setting: Setting, grid: Any, one_step: type) -> ModelBased:
+    """An empty model on a grid, with the full update or else the class `one_step`."""
+    kind = FullUpdate if agent.update == "full" else one_step
+    bonus = new_bonus(agent.bonus, setting.reward_span)
+    return kind(grid, new_transitions(), bonus, True, records(setting.horizon + 1, _CLOCK))

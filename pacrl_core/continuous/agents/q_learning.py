@@ -13,6 +13,7 @@ from pacrl_core.continuous.agents.bonus import Bonus, BonusRule, new_bonus
 from pacrl_core.continuous.agents.memory import OnGrid
 from pacrl_core.continuous.grids.net import Net, Width, new_net
 from pacrl_core.continuous.grids.partition import Partition, SplitRule, new_partition
+from pacrl_core.continuous.grids.table import Contents
 from pacrl_core.continuous.playing.loop import Transition
 from pacrl_core.continuous.setting import Setting
 
@@ -34,7 +35,8 @@ class QLearning(OnGrid, _QValues):
         if seen.done:
             future = table.value_after_ending(seen.step)
         elif seen.step + 1 < horizon:
-            future = min(table.ceiling, grid.greatest_q(grid.cell(seen.step + 1, seen.next_state)))
+            best = grid.best(grid.cell(seen.step + 1, seen.next_state))
+            future = min(table.ceiling, table.balls[best].q)
         target = seen.reward + future + self.bonus.at(played.visits, played.level)
         rate = (horizon + 1) / (horizon + played.visits)
         table.set_q(ball, (1 - rate) * played.q + rate * target)
@@ -58,7 +60,7 @@ class AdaQL(Agent):
     split: SplitRule | None = None
 
     def memory(self, setting: Setting) -> QLearning:
-        partition = new_partition(setting, self.split, setting.ceiling, [], _NUMBERS)
+        partition = new_partition(setting, Contents(setting.ceiling, [], _NUMBERS), self.split)
         return QLearning(partition, new_bonus(self.bonus, setting.reward_span))
 
 
@@ -81,6 +83,5 @@ class NetQL(Agent):
         return "Net QL"
 
     def memory(self, setting: Setting) -> QLearning:
-        return QLearning(
-            new_net(setting, self.width, [], _NUMBERS), new_bonus(self.bonus, setting.reward_span)
-        )
+        net = new_net(setting, Contents(setting.ceiling, [], _NUMBERS), self.width)
+        return QLearning(net, new_bonus(self.bonus, setting.reward_span))

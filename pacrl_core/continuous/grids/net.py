@@ -11,16 +11,9 @@ from pydantic import Field
 
 from pacrl_core._internals import jit
 from pacrl_core._internals.randomness import uniform
-from pacrl_core.checks import Number, require_memory
-from pacrl_core.continuous.grids.arrays import Fields, index
-from pacrl_core.continuous.grids.table import (
-    Frame,
-    QTable,
-    bytes_per_ball,
-    frame,
-    give_balls,
-    new_table,
-)
+from pacrl_core.checks import Number
+from pacrl_core.continuous.grids.arrays import index
+from pacrl_core.continuous.grids.table import Contents, Frame, QTable, new_table
 from pacrl_core.continuous.setting import Setting
 from pacrl_core.continuous.units import listed_number, listed_points
 
@@ -50,13 +43,13 @@ class Net(NamedTuple):
             return index(first + listed_number(action, self.listed))
         return index(first + nearest(action, self.width, self.points))
 
-    def greatest_q(self, cell: int) -> float:
-        return self.table.balls[self.table.nodes[cell].first].q
+    def best(self, cell: int) -> int:
+        return self.table.nodes[cell].first
 
     def choose(self, cell: int, action: np.ndarray, rng: np.random.Generator) -> int:
         """Take the best action of a cell, at random among ties, and return its ball."""
         table, balls = self.table, self.table.balls
-        ball = table.nodes[cell].first
+        ball = self.best(cell)
         tied, other = 1, balls[ball].next
         while balls[other].q == balls[ball].q:
             tied, other = tied + 1, balls[other].next
@@ -67,12 +60,6 @@ class Net(NamedTuple):
         for axis in range(len(action)):
             action[axis] = table.corners[ball, index(table.state_dim + axis)]
         return ball
-
-    def greedy(self, step: int, state: np.ndarray, action: np.ndarray) -> None:
-        """Fill in the best action at a state: the lowest, among ties."""
-        ball = self.table.nodes[self.cell(step, state)].first
-        for axis in range(len(action)):
-            action[axis] = self.table.corners[ball, self.table.state_dim + axis]
 
     def cell_bounds(self, step: int, state: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
         """Fill in the corners of the box of states that share a state's point."""
@@ -103,14 +90,7 @@ class Net(NamedTuple):
         return self
 
     def leaves(self) -> Frame:
-        table, balls = self.table, self.table.balls[1:]
-        return frame(
-            step=table.nodes["step"][balls["node"]],
-            state_centre=table.corners[1:, : table.state_dim],
-            action_centre=table.corners[1:, table.state_dim :],
-            visits=balls["visits"],
-            q=balls["q"],
-        )
+        return self.table.leaves(wide_axes=0).drop(columns="level")
 
 
 @jit.inline
@@ -129,39 +109,23 @@ def _round(coordinate: float, width: float) -> int:
 
 def grid_points(width: float, points: int, dimension: int) -> np.ndarray:
     """The points of a grid, one in each row, as `nearest` numbers them."""
-    return (
-        np.arange(points**dimension)[:, None]
-        // points ** np.arange(dimension)[::-1]
-        % points
-        * width
-    )
+    strides = points ** np.arange(dimension)[::-1]
+    return np.arange(points**dimension)[:, None] // strides % points * width
 
 
-def new_net(
-    setting: Setting, width: float | None, statistics: Fields, numbers_per_ball: int
-) -> Net:
-    """A net with Q and V at H. Its width defaults to Song and Sun's (KH)^(-1/(d+2))."""
+def new_net(setting: Setting, contents: Contents, width: float | None) -> Net:
+    """A net, whose width defaults to Song and Sun's (KH)^(-1/(d+2))."""
     horizon, dimension, listed = setting.horizon, setting.dimension, setting.actions or 0
     if width is None:
         steps = setting.needed_episodes("a net's default width") * horizon
         width = steps ** (-1 / (dimension + 2))
     points = math.ceil(min(1 / width, _TOO_MANY_POINTS) - _ROUNDING)
-    require_memory(
-        horizon * points**dimension * (listed or 1) * bytes_per_ball(dimension, statistics),
-        f"a net of width {width:.3g} in {dimension} dimensions",
-    )
+    what = f"a net of width {width:.3g} in {dimension} dimensions"
+    contents.require_room(horizon * points**dimension * (listed or 1), dimension, what)
     states = grid_points(width, points, setting.state_dim)
     actions = listed_points(listed) if listed else grid_points(width, points, setting.action_dim)
-    cells = horizon + 1 + np.arange(horizon * len(states))
-    count = len(cells) * len(actions)
-    table = new_table(setting, count + 1, cells[-1] + 1, len(states), statistics)
-    give_balls(table, cells, len(actions))
-    nodes = table.nodes
-    table.balls["q"][1:] = nodes["value"] = table.ceiling
-    corners = table.corners[1:].reshape(horizon, len(states), len(actions), -1)
-    corners[..., : setting.state_dim], corners[..., setting.state_dim :] = states[:, None], actions
-    nodes["children"][1 : horizon + 1] = cells[:: len(states)]
-    nodes["step"][cells] = np.repeat(np.arange(horizon), len(states))
-    nodes["parent"][cells] = nodes["step"][cells] + 1
-    table.tally[0] = (count, count * numbers_per_ball + len(cells), 0, count + 1, len(nodes))
+    table = new_table(setting, contents, horizon + 1, states, actions)
+    roots, cells = table.nodes[1 : horizon + 1], table.nodes[horizon + 1 :]
+    roots["children"] = horizon + 1 + len(states) * np.arange(horizon)
+    cells["parent"] = cells["step"] + 1
     return Net(table, width, points, listed)

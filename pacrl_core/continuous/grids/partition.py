@@ -14,26 +14,15 @@ from pydantic import BeforeValidator, Field
 
 from pacrl_core._internals import jit
 from pacrl_core._internals.randomness import uniform
-from pacrl_core.checks import Positive, require_memory
-from pacrl_core.continuous.grids.arrays import Fields, index, records, with_room
-from pacrl_core.continuous.grids.table import (
-    Frame,
-    QTable,
-    bytes_per_ball,
-    frame,
-    give_balls,
-    new_table,
-)
+from pacrl_core.checks import Positive
+from pacrl_core.continuous.grids.arrays import index, records, with_room
+from pacrl_core.continuous.grids.table import DEEPEST, SIDES, Contents, Frame, QTable, new_table
 from pacrl_core.continuous.setting import Setting
 from pacrl_core.continuous.units import listed_number, listed_points
 
-DEEPEST = 40
-"""Leaves of this level never split."""
-
-SIDES = 0.5 ** np.arange(DEEPEST + 1)
 _SCALE = float(2**DEEPEST)
 _SHORTCUT_BITS = 6  # a step has 2^6 shortcuts into its tree
-_SPARE_BALLS, _SPARE_NODES = 512, 256  # the room that a new table has for splits
+_FIRST_ROOM = 512  # balls and nodes
 _UNREACHABLE = 2**62  # visits
 
 
@@ -62,7 +51,6 @@ class Partition(NamedTuple):
     spread: float  # the share of a leaf's width, round its centre, that actions are drawn from
     numbers_per_leaf: int  # that the agent must store, for `Costs`
     roots: int  # the balls that a step starts with: 1, or one for each listed action
-    action_axes: int  # those that a split halves: none, if the actions are listed
 
     def cell(self, step: int, state: np.ndarray) -> int:
         """The state cell that holds a state."""
@@ -81,34 +69,24 @@ class Partition(NamedTuple):
 
     def find(self, step: int, state: np.ndarray, action: np.ndarray) -> int:
         """The leaf that holds a state and an action."""
+        balls, action_axes = self.table.balls, self.table.action_axes
         ball = 1 + step * self.roots + listed_number(action, self.roots)
-        while self.table.balls[ball].children:
-            parent = self.table.balls[ball]
-            level = parent.level + 1
-            action_half = half(action, level) if self.action_axes else 0
-            ball = parent.children + (half(state, level) << self.action_axes) + action_half
+        while balls[ball].children:
+            level = balls[ball].level + 1
+            part = (half(state, level) << action_axes) + half(action[:action_axes], level)
+            ball = balls[ball].children + part
         return index(ball)
 
-    def greatest_q(self, cell: int) -> float:
-        return self.table.balls[self.table.nodes[cell].best].q
+    def best(self, cell: int) -> int:
+        """The leaf of largest Q above a cell."""
+        return self.table.nodes[cell].best
 
     def choose(self, cell: int, action: np.ndarray, rng: np.random.Generator) -> int:
         """Draw an action from the best leaf above a cell, and return that leaf."""
-        table = self.table
-        ball = table.nodes[cell].best
-        side = SIDES[table.balls[ball].level] if self.action_axes else 0.0
+        ball = self.best(cell)
         for axis in range(len(action)):
-            offset = 0.5 + self.spread * (uniform(rng) - 0.5)
-            action[axis] = table.corners[ball, index(table.state_dim + axis)] + side * offset
+            action[axis] = self.table.action(ball, axis, 0.5 + self.spread * (uniform(rng) - 0.5))
         return ball
-
-    def greedy(self, step: int, state: np.ndarray, action: np.ndarray) -> None:
-        """Fill in the central action of the best leaf at a state."""
-        table = self.table
-        ball = table.nodes[self.cell(step, state)].best
-        side = SIDES[table.balls[ball].level] if self.action_axes else 0.0
-        for axis in range(len(action)):
-            action[axis] = table.corners[ball, table.state_dim + axis] + side / 2
 
     def cell_bounds(self, step: int, state: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
         """Fill in the corners of the state cell that holds a state."""
@@ -135,15 +113,15 @@ class Partition(NamedTuple):
         table.unlink(ball)
         if not node.children:
             self.split_cell(parent.node)
-        dimension, level = table.state_dim + self.action_axes, parent.level + 1
-        first, count, actions = tally.balls, 1 << dimension, 1 << self.action_axes
-        rank_step = math.ldexp(1.0, -level * self.action_axes)
+        dimension, level = table.state_dim + table.action_axes, parent.level + 1
+        first, count, actions = tally.balls, 1 << dimension, 1 << table.action_axes
+        rank_step = math.ldexp(1.0, -level * table.action_axes)
         # The bits of a child's number say, axis by axis, whether it is the upper half.
         for number in range(count - 1, -1, -1):  # last first, so that each heads its list at once
             new = index(first + number)
             table.balls[new] = parent
             child = table.balls[new]
-            child.level, child.node = level, node.children + (number >> self.action_axes)
+            child.level, child.node = level, node.children + (number >> table.action_axes)
             child.rank = parent.rank + (number & (actions - 1)) * rank_step
             table.corners[new, -1] = table.corners[ball, -1]  # a listed action stays as it is
             for axis in range(dimension):
@@ -169,37 +147,20 @@ class Partition(NamedTuple):
     def needed(self) -> tuple[int, int]:
         """The balls and nodes that it would have if a leaf of every step split."""
         tally, new_nodes = self.table.tally[0], self.table.horizon * self.table.branching
-        return tally["balls"] + (new_nodes << self.action_axes), tally["nodes"] + new_nodes
+        return tally["balls"] + (new_nodes << self.table.action_axes), tally["nodes"] + new_nodes
 
     def has_room(self) -> bool:
         balls, nodes = self.needed()
         return (balls <= len(self.table.balls)) & (nodes <= len(self.table.nodes))
 
     def grown(self) -> "Partition":
-        table, (balls, nodes) = self.table, self.needed()
-        larger = table._replace(
-            balls=with_room(table.balls, balls),
-            corners=with_room(table.corners, balls),
-            nodes=with_room(table.nodes, nodes),
-        )
-        return self._replace(table=larger)
+        table, (balls, nodes) = self.table, np.maximum(self.needed(), _FIRST_ROOM)
+        rows = {"balls": balls, "corners": balls, "nodes": nodes}
+        larger = {name: with_room(getattr(table, name), count) for name, count in rows.items()}
+        return self._replace(table=table._replace(**larger))
 
     def leaves(self) -> Frame:
-        """The leaves, in order of step and position."""
-        table = self.table
-        numbers = 1 + np.flatnonzero(table.balls["children"][1 : table.tally["balls"][0]] == 0)
-        balls = table.balls[numbers]
-        centres = table.corners[numbers]
-        centres[:, : table.state_dim + self.action_axes] += SIDES[balls["level"], None] / 2
-        leaves = frame(
-            step=table.nodes["step"][balls["node"]],
-            level=balls["level"],
-            state_centre=centres[:, : table.state_dim],
-            action_centre=centres[:, table.state_dim :],
-            visits=balls["visits"],
-            q=balls["q"],
-        )
-        return leaves.sort_values(["step", *leaves.columns[2:-2]])
+        return self.table.leaves(self.table.state_dim + self.table.action_axes)
 
 
 @jit.inline
@@ -218,55 +179,25 @@ def half(point: np.ndarray, level: int) -> int:
 
 
 def new_partition(
-    setting: Setting,
-    split: Sequence[float] | None,
-    start: float | np.ndarray,
-    statistics: Fields,
-    numbers_per_leaf: int,
-    spread: float = 1.0,
+    setting: Setting, contents: Contents, split: Sequence[float] | None, spread: float = 1.0
 ) -> Partition:
-    """A partition that has not split yet.
-
-    Parameters
-    ----------
-    split
-        By level, the visits at which a leaf splits. None stands for `AUTHORS_SPLIT`.
-    start
-        The first Q and V: one number, or one for each step.
-    statistics
-        Further fields for each ball's record.
-    numbers_per_leaf
-        How many of a leaf's numbers the algorithm must keep.
-    spread
-        The share of a leaf's width, round its centre, that actions are drawn from.
-    """
+    """A partition that has not split yet. With no `split` rule it follows the authors'."""
     horizon, dimension, roots = setting.horizon, setting.dimension, setting.actions or 1
     split = AUTHORS_SPLIT if split is None else split
     plays = np.maximum(np.diff(np.ceil(split), prepend=0), 1)
     # Before deeper, cheaper splits could be had, the dearer ones above are counted as cheap too.
     plays = np.minimum.accumulate(plays[::-1])[::-1]
     leaves = roots * most_leaves(plays, dimension, -(-(setting.episodes or 1) // roots))
-    require_memory(
-        horizon * max(leaves, 2**dimension) * bytes_per_ball(dimension, statistics),
-        f"a partition in {dimension} dimensions, where each split makes 2^{dimension} leaves,",
-    )
-    balls, cells = horizon * roots, np.arange(1, horizon + 1)
-    table = new_table(
-        setting, balls + _SPARE_BALLS, horizon + _SPARE_NODES, 2**setting.state_dim, statistics
-    )
-    give_balls(table, cells, roots)
-    table.nodes["value"][cells] = start
-    table.balls["q"][1 : balls + 1] = np.repeat(table.nodes["value"][cells], roots)
-    if setting.actions:
-        table.corners[1 : balls + 1, -1:] = np.tile(listed_points(roots), (horizon, 1))
-    numbers_per_leaf += 1  # its place in the tree
-    table.tally[0] = (balls, balls * numbers_per_leaf + horizon, 0, balls + 1, horizon + 1)
-    thresholds = np.full(DEEPEST + 1, np.inf)
-    thresholds[: len(split)] = split
+    what = f"a partition in {dimension} dimensions, where each split makes 2^{dimension} leaves,"
+    contents.require_room(horizon * max(leaves, 2**dimension), dimension, what)
+    contents = contents._replace(numbers=contents.numbers + 1)  # for a leaf's place in the tree
+    actions = listed_points(roots) if setting.actions else np.zeros((1, setting.action_dim))
+    table = new_table(setting, contents, 1, np.zeros((1, setting.state_dim)), actions)
+    table = table._replace(branching=2**table.state_dim, action_axes=dimension - table.state_dim)
+    thresholds = np.append(split, np.full(DEEPEST + 1 - len(split), np.inf))
     shortcuts = records((horizon, 2**_SHORTCUT_BITS), [("node", "u4"), ("level", "u4")])
-    shortcuts["node"] = cells[:, None]
-    action_axes = dimension - setting.state_dim
-    return Partition(table, shortcuts, thresholds, spread, numbers_per_leaf, roots, action_axes)
+    shortcuts["node"] = 1 + np.arange(horizon)[:, None]
+    return Partition(table, shortcuts, thresholds, spread, contents.numbers, roots).grown()
 
 
 def most_leaves(plays_to_split: Sequence[float] | np.ndarray, dimension: int, plays: int) -> int:

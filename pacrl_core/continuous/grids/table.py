@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from pacrl_core._internals import jit
+from pacrl_core.checks import require_memory
 from pacrl_core.continuous.grids.arrays import Fields, index, new_tally, records
 from pacrl_core.continuous.setting import Setting
 
@@ -25,6 +26,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Frame: TypeAlias = "pd.DataFrame"  # pandas is slow to import, so that waits until it is needed
+
+DEEPEST = 40
+"""Balls of this level never split."""
+
+SIDES = 0.5 ** np.arange(DEEPEST + 1)
+"""The side of a ball of each level."""
 
 BALL: Fields = [
     ("q", "f8"),
@@ -55,12 +62,18 @@ class QTable(NamedTuple):
     branching: int  # the children of a node
     horizon: int
     state_dim: int
+    action_axes: int  # those on which a ball has a width: none on a net, or for listed actions
     ceiling: float  # the most that an episode can be worth: H, as a rule
     zero_reward: float
 
     def value_after_ending(self, step: int) -> float:
         """What the steps after this one are worth, if it has ended the episode."""
         return (self.horizon - 1 - step) * self.zero_reward
+
+    def action(self, ball: int, axis: int, share: float) -> float:
+        """One coordinate of the action that lies this share of the way across a ball."""
+        side = SIDES[self.balls[ball].level] if self.action_axes else 0.0
+        return self.corners[ball, index(self.state_dim + axis)] + side * share
 
     def set_q(self, ball: int, q: float) -> None:
         """Change a ball's Q. Its node is out of date until it is refreshed."""
@@ -147,43 +160,57 @@ class QTable(NamedTuple):
             before = balls[before].next
         balls[before].next = balls[ball].next
 
+    def leaves(self, wide_axes: int) -> Frame:
+        """The balls that have not split, in order. They have a width on the first `wide_axes`."""
+        numbers = 1 + np.flatnonzero(self.balls["children"][1 : self.tally["balls"][0]] == 0)
+        balls, centres = self.balls[numbers], self.corners[numbers]
+        centres[:, :wide_axes] += SIDES[balls["level"], None] / 2
+        steps = self.nodes["step"][balls["node"]]
+        order = np.lexsort([*centres.T[::-1], steps])
+        return frame(
+            step=steps[order],
+            level=balls["level"][order],
+            state_centre=centres[order, : self.state_dim],
+            action_centre=centres[order, self.state_dim :],
+            visits=balls["visits"][order],
+            q=balls["q"][order],
+        )
+
+
+class Contents(NamedTuple):
+    """What an agent keeps in a table."""
+
+    start: float | np.ndarray  # the first Q and V: one number, or one for each step
+    fields: Fields  # of each ball's record, beside those of `BALL`
+    numbers: int  # how many of a ball's numbers the algorithm must keep, for `Costs`
+
+    def require_room(self, balls: int, dimension: int, what: str) -> None:
+        require_memory(balls * (records(1, BALL + self.fields).nbytes + 8 * dimension), what)
+
 
 def new_table(
-    setting: Setting, balls: int, nodes: int, branching: int, statistics: Fields
+    setting: Setting, contents: Contents, first_cell: int, states: np.ndarray, actions: np.ndarray
 ) -> QTable:
-    """A table with room for so many balls and nodes. A ball has `statistics` as further fields."""
+    """A table with a cell for each step and row of `states`, and a ball in it for each action."""
     horizon, state_dim, action_dim = setting.shape
-    table = QTable(
-        records(balls, BALL + statistics),
-        records(nodes, NODE),
-        np.zeros((balls, state_dim + action_dim)),
-        new_tally("balls", "nodes"),
-        branching,
-        horizon,
-        state_dim,
-        setting.ceiling,
-        setting.zero_reward,
-    )
-    table.balls["q"][0] = -np.inf  # so that every list ends with a ball that never wins
-    table.nodes["step"][1 : horizon + 1] = np.arange(horizon)
-    return table
-
-
-def give_balls(table: QTable, cells: np.ndarray, actions: int) -> None:
-    """Give each of these nodes one ball for each action, in order, starting from ball 1."""
-    count = len(cells) * actions
-    balls, heads = table.balls[1 : count + 1], np.arange(1, count + 1, actions)
-    balls["node"] = np.repeat(cells, actions)
-    balls["rank"] = np.arange(count) % actions
-    balls["next"] = np.arange(2, count + 2)
-    balls["next"][actions - 1 :: actions] = 0
-    for field in "first", "best", "ball":
-        table.nodes[field][cells] = heads
-
-
-def bytes_per_ball(dimension: int, statistics: Fields) -> int:
-    """The size of a ball's record and corner."""
-    return records(1, BALL + statistics).nbytes + np.zeros(dimension).nbytes
+    steps = np.repeat(np.arange(horizon), len(states))
+    cells, count = first_cell + np.arange(len(steps)), len(steps) * len(actions)
+    nodes, heads = records(cells[-1] + 1, NODE), np.arange(1, count + 1, len(actions))
+    nodes["step"][cells], nodes["value"][cells] = steps, np.full(horizon, contents.start)[steps]
+    nodes["first"][cells] = nodes["best"][cells] = nodes["ball"][cells] = heads
+    balls = records(1 + count, BALL + contents.fields)
+    balls["node"][1:] = np.repeat(cells, len(actions))
+    balls["rank"][1:], balls["next"][1:] = np.arange(count) % len(actions), np.arange(count) + 2
+    balls["q"] = nodes["value"][balls["node"]]
+    balls["next"][:: len(actions)] = 0
+    balls["q"][0] = -np.inf  # so that every list ends with a ball that never wins
+    corners = np.zeros((1 + count, state_dim + action_dim))
+    by_cell = corners[1:].reshape(horizon, len(states), len(actions), -1)
+    by_cell[..., :state_dim], by_cell[..., state_dim:] = states[:, None], actions
+    tally = new_tally("balls", "nodes")
+    tally[0] = (count, count * contents.numbers + len(cells), 0, len(balls), len(nodes))
+    scales = setting.ceiling, setting.zero_reward
+    return QTable(balls, nodes, corners, tally, len(states), horizon, state_dim, 0, *scales)
 
 
 def frame(**columns: np.ndarray) -> Frame:

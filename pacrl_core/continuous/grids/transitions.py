@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pacrl_core._internals import jit
-from pacrl_core.continuous.grids.arrays import Costs, Fields, index, records, with_room
+from pacrl_core.continuous.grids.arrays import Fields, index, records, with_room
 
 ROW: Fields = [("start", "u4"), ("length", "u4"), ("room", "u4")]  # no room: the row is shared
 _NUMBERS = 2  # that an entry stores: its target and its weight
@@ -19,12 +19,13 @@ _FIRST_ENTRIES = 512
 @jit.methods
 class TransitionCounts(NamedTuple):
     entries: np.ndarray
-    extent: np.ndarray  # the entries used, the longest row, and what the rows add to `Costs`
+    extent: np.ndarray  # the entries used, and the room of the longest row
 
-    def add(self, owner: Any, target: int, weight: float) -> None:
-        """Add weight to one target of a row."""
-        entries, extent = self.entries, self.extent[0]
+    def add(self, owner: Any, target: int, weight: float, costs: Any) -> None:
+        """Add weight to one target of a row. What that stores is counted in `costs`."""
+        entries = self.entries
         if owner.room <= owner.length:
+            costs.stored += 0 if owner.room else _NUMBERS * owner.length
             self.move(owner)
         position, end = owner.start, index(owner.start + owner.length)
         entries[end].target = target  # so that the search ends
@@ -33,14 +34,12 @@ class TransitionCounts(NamedTuple):
         if position == end:
             entries[end].weight = 0.0
             owner.length += 1
-            extent.stored += _NUMBERS
+            costs.stored += _NUMBERS
         entries[position].weight += weight
 
     def move(self, owner: Any) -> None:
         """Copy a row that is full, or shared, to the end of the pool, with room to grow."""
         extent = self.extent[0]
-        if owner.room == 0:
-            extent.stored += _NUMBERS * owner.length
         for offset in range(owner.length):
             self.entries[extent.used + offset] = self.entries[owner.start + offset]
         owner.start, owner.room = extent.used, _room_for(owner.length)
@@ -54,20 +53,14 @@ class TransitionCounts(NamedTuple):
             entry = self.entries[position]
             total += entry.weight * states[entry.target].value
             position = index(position + 1)
-        self.extent[0].work += owner.length
         return total
-
-    def costs_with(self, tally: np.void) -> Costs:
-        """The costs of these rows, and of the table that has this tally."""
-        own = self.extent[0]
-        return Costs(tally["cells"], tally["stored"] + own["stored"], tally["work"] + own["work"])
 
     def has_room(self, additions: int) -> bool:
         extent = self.extent[0]
         return extent.used + additions * _room_for(extent.longest) <= len(self.entries)
 
     def grown(self, additions: int) -> "TransitionCounts":
-        used, longest, *_ = self.extent[0]
+        used, longest = self.extent[0]
         return self._replace(entries=with_room(self.entries, used + additions * _room_for(longest)))
 
 
@@ -79,5 +72,4 @@ def _room_for(length: int) -> int:
 
 def new_transitions() -> TransitionCounts:
     entries = records(_FIRST_ENTRIES, [("weight", "f8"), ("target", "u4")])
-    extent = records(1, [(name, "i8") for name in ("used", "longest", "stored", "work")])
-    return TransitionCounts(entries, extent)
+    return TransitionCounts(entries, records(1, [("used", "i8"), ("longest", "i8")]))

@@ -11,7 +11,7 @@ from pacrl_core import memories
 from pacrl_core._internals import pinning, randomness
 from pacrl_core.checks import Count, Index, Real, check, checked, require_memory
 from pacrl_core.continuous.grids.table import frame
-from pacrl_core.continuous.playing.loop import ActionFault, Player, Transition, path_log
+from pacrl_core.continuous.playing.loop import ActionFault, Player, Transition
 from pacrl_core.continuous.problems.base import BaseProblem
 from pacrl_core.continuous.setting import Setting
 from pacrl_core.continuous.units import Converter, describe, from_unit, with_rounding
@@ -159,17 +159,17 @@ class OnlineLearner:
         units. A point of several coordinates takes a numbered column for each.
         """
         self._require_alike(problem.setting(None), learn)
-        horizon, state_dim, action_dim = shape = self.setting.shape
+        horizon, state_dim, action_dim = self.setting.shape
         columns = 3 + 2 * state_dim + action_dim
         require_memory(_PATH_COPIES * 8 * columns * horizon * episodes, f"{episodes} paths")
-        log = path_log(shape, episodes, episodes)
-        player = Player(problem, self.memory if learn else memories.mapped(self.memory, np.copy))
+        memory = self.memory if learn else memories.mapped(self.memory, np.copy)
+        player = Player(problem, memory, episodes, paths=episodes)
         try:
-            player.play(log, 0, self.rng, learn)
+            player.play(self.rng, learn)
         finally:
             if learn:
                 self._shared = self._shared._replace(memory=player.memory)
-        episode, step = np.nonzero(np.arange(horizon) < log.lengths[:, None])
+        log, (episode, step) = player.log, player.played()
         return frame(
             episode=episode,
             step=step,

@@ -5,7 +5,7 @@ stays. The reward is 1 - (α / k) ‖x - a‖₁ - (1 - α) |a_i - p|.
 """
 
 import math
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from pacrl_core._internals.randomness import uniform
 from pacrl_core.checks import Name, Unit, require_memory
 from pacrl_core.continuous.problems.arrivals import SHIFTING, UNIFORM, Arrivals
 from pacrl_core.continuous.problems.base import BaseProblem, Start, WideRange
-from pacrl_core.continuous.problems.optimum import Axis, Optimum, Q, new_axis
+from pacrl_core.continuous.problems.interpolation import EvenGrid, even_grid
+from pacrl_core.continuous.problems.optimum import Optimum
 from pacrl_core.continuous.setting import Dimension, Horizon, Lipschitz
 
-_ALPHA, _BERNOULLI, _BINS, _LAW = range(4)  # the constants of a step; no bins means Beta(5, 2)
 _GRID_CELLS = {1: 2048, 2: 256, 3: 48}  # on each axis, by fleet
 _BETA_MODE_DENSITY = 30 * 0.8**4 * 0.2
 
@@ -57,13 +57,9 @@ class Ambulance(BaseProblem):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if isinstance(self.arrivals, Arrivals) and len(self.arrivals.steps) not in {
-            1,
-            self.horizon,
-        }:
-            raise ValueError(
-                f"horizon={self.horizon}: the arrivals have {len(self.arrivals.steps)} steps"
-            )
+        steps = 1 if isinstance(self.arrivals, str) else len(self.arrivals.steps)
+        if steps not in (1, self.horizon):
+            raise ValueError(f"horizon={self.horizon}: the arrivals have {steps} steps")
 
     @property
     def name(self) -> str:
@@ -94,18 +90,16 @@ class Ambulance(BaseProblem):
         return named[self.arrivals] if isinstance(self.arrivals, str) else self.arrivals
 
     def dynamics(self) -> "Fleet":
-        law = self._law
-        laws = [law.bins(step) for step in range(len(law.steps))] if law else []
-        constants = np.zeros((len(laws) or 1, _LAW + 3 * max((len(b[0]) for b in laws), default=0)))
-        constants[:, :_BINS] = self.alpha, self.rewards == "bernoulli"
-        for row, (low, high, mass) in zip(constants, laws, strict=False):
-            row[_BINS] = len(low)
-            row[_LAW:][: 3 * len(low)] = np.column_stack([np.cumsum(mass), low, high]).ravel()
-        require_memory(self.horizon * constants[0].nbytes, "these arrivals at this horizon")
+        laws = map(self._law.bins, range(len(self._law.steps))) if self._law else ()
+        bins = [np.column_stack([np.cumsum(mass), low, high]) for low, high, mass in laws]
+        bins = bins or [np.empty((0, 3))]
+        ends = np.cumsum([0, *map(len, bins)])
+        spans = np.resize(np.column_stack([ends[:-1], ends[1:] - 1]), (self.horizon, 2))
         kind = OneAmbulance if self.fleet == 1 else Fleet
-        return kind(constants[np.arange(self.horizon) % len(constants)])
+        return kind(np.concatenate(bins), spans, self.alpha, self.rewards == "bernoulli")
 
     def optimum(self, coarsening: int = 1) -> Optimum:
+        """V* and Q*, on a grid so many times coarser than usual."""
         cells = _GRID_CELLS[self.fleet] // coarsening
         shape = (cells + 1,) * self.fleet
         require_memory(16 * self.horizon * math.prod(shape), "V* at this horizon")
@@ -113,8 +107,8 @@ class Ambulance(BaseProblem):
         for step in reversed(range(self.horizon)):
             ahead[step] = self._after_placing(step, values[step + 1])
             values[step] = _best_move(ahead[step], self.alpha / self.fleet / cells)
-        tables = values.reshape(self.horizon + 1, -1), ahead.reshape(self.horizon, 1, -1)
-        return Optimum(jit.address(_q, Q), self.dynamics().constants, new_axis(cells), *tables)
+        tables = values.reshape(self.horizon + 1, -1), ahead.reshape(self.horizon, -1)
+        return Optimum(self.dynamics(), even_grid(cells, self.fleet), *tables)
 
     def _after_placing(self, step: int, values: np.ndarray) -> np.ndarray:
         """E[1 - (1 - α) |a_i - p| + V(next state)] for each placing a on the grid.
@@ -129,9 +123,8 @@ class Ambulance(BaseProblem):
         mass[0] = 0  # calls at exactly 0 belong to the first cell
         cell = np.arange(2 * cells) // 2
         slope = np.diff(values)[..., cell] * cells
-        pieces = values[..., cell] * np.diff(mass) + slope * (
-            np.diff(moment) - cell / cells * np.diff(mass)
-        )
+        past_node = np.diff(moment) - cell / cells * np.diff(mass)
+        pieces = values[..., cell] * np.diff(mass) + slope * past_node
         # V is symmetric, so its last axis can stand for whichever ambulance answers.
         future = np.insert(np.cumsum(pieces, axis=-1), 0, 0, axis=-1)
         places = np.sort(np.indices(values.shape), axis=0)
@@ -156,75 +149,58 @@ def _best_move(worth: np.ndarray, cost_per_cell: float) -> np.ndarray:
     return worth
 
 
-@jit.inline
-def _call(row: np.ndarray, rng: np.random.Generator) -> float:
-    """Draw where a call arrives, from the constants of a step."""
-    if not row[_BINS]:
-        # Beta(5, 2) is the second largest of six uniform numbers.
-        largest, second = 0.0, 0.0
-        for _ in range(6):
-            draw = uniform(rng)
-            largest, second = max(largest, draw), max(second, min(largest, draw))
-        return second
-    # Each bin has three numbers: the chance of it or an earlier one, its low end and its high end.
-    first, last = 0, int(row[_BINS]) - 1
-    draw = uniform(rng) if last else 0.0
-    while first < last:
-        middle = (first + last) >> 1
-        first, last = (middle + 1, last) if row[_LAW + 3 * middle] <= draw else (first, middle)
-    low, high = row[_LAW + 3 * first + 1], row[_LAW + 3 * first + 2]
-    return min(low + (high - low) * uniform(rng), high)
-
-
-@jit.inline
-def _moving_cost(row: np.ndarray, state: np.ndarray, action: np.ndarray) -> float:
-    moved = 0.0
-    for i in range(len(state)):
-        moved += abs(state[i] - action[i])
-    return row[_ALPHA] / len(state) * moved
-
-
 @jit.methods
 class Fleet(NamedTuple):
     """The dynamics of `Ambulance`."""
 
-    constants: np.ndarray  # a row for each step
+    bins: np.ndarray  # of each law: the chance of it or an earlier one, its low end and its high
+    spans: np.ndarray  # by step: the first and last bins of its law. No bins means Beta(5, 2)
+    alpha: float
+    bernoulli: bool
 
     def on_a_line(self) -> bool:
         return False
 
     def advance(
-        self,
-        step: int,
-        state: np.ndarray,
-        action: np.ndarray,
-        next_state: np.ndarray,
-        rng: np.random.Generator,
+        self, step: int, state: np.ndarray, action: np.ndarray, next_state: np.ndarray, rng: Any
     ) -> tuple[float, bool]:
-        row = self.constants[step]
-        call, nearest, response = _call(row, rng), 0, np.inf
+        call, nearest, response = self.call(step, rng), 0, np.inf
         for i in range(len(action)):
             next_state[i] = action[i]
             if abs(action[i] - call) < response:
                 nearest, response = i, abs(action[i] - call)
         next_state[nearest] = call
-        reward = max(1 - _moving_cost(row, state, action) - (1 - row[_ALPHA]) * response, 0.0)
-        return 1.0 * (uniform(rng) < reward) if row[_BERNOULLI] else reward, False
+        reward = max(1 - self.moving_cost(state, action) - (1 - self.alpha) * response, 0.0)
+        return 1.0 * (uniform(rng) < reward) if self.bernoulli else reward, False
+
+    def call(self, step: int, rng: np.random.Generator) -> float:
+        """Draw where a call arrives."""
+        if not len(self.bins):
+            # Beta(5, 2) is the second largest of six uniform numbers.
+            largest, second = 0.0, 0.0
+            for _ in range(6):
+                draw = uniform(rng)
+                largest, second = max(largest, draw), max(second, min(largest, draw))
+            return second
+        first, last = self.spans[step, 0], self.spans[step, 1]
+        draw = uniform(rng) if first < last else 0.0
+        while first < last:
+            middle = (first + last) >> 1
+            first, last = (middle + 1, last) if self.bins[middle, 0] <= draw else (first, middle)
+        low, high = self.bins[first, 1], self.bins[first, 2]
+        return min(low + (high - low) * uniform(rng), high)
+
+    def moving_cost(self, state: np.ndarray, action: np.ndarray) -> float:
+        moved = 0.0
+        for i in range(len(state)):
+            moved += abs(state[i] - action[i])
+        return self.alpha / len(state) * moved
+
+    def q(self, grid: EvenGrid, ahead: np.ndarray, step: int, state: Any, action: Any) -> float:
+        return grid.interpolate(ahead, action) - self.moving_cost(state, action)
 
 
 @jit.methods
 class OneAmbulance(Fleet):
     def on_a_line(self) -> bool:
         return True
-
-
-@jit.kernel
-def _q(
-    constants: np.ndarray,
-    axis: Axis,
-    ahead: np.ndarray,
-    step: int,
-    state: np.ndarray,
-    action: np.ndarray,
-) -> float:
-    return axis.interpolate(ahead[0], action) - _moving_cost(constants[step], state, action)

@@ -15,7 +15,6 @@ from pydantic import AfterValidator, Field
 from pacrl_core._internals import jit
 from pacrl_core._internals.randomness import uniform
 from pacrl_core.checks import Name, Number, Spec
-from pacrl_core.continuous.problems.optimum import Optimum
 from pacrl_core.continuous.setting import Lipschitz, Setting, setting_in
 from pacrl_core.continuous.units import Units, bounds_of, to_unit
 
@@ -92,6 +91,12 @@ class BaseProblem(Spec):
         return None
 
     @property
+    def shape(self) -> tuple[int, int, int]:
+        """H, and the coordinates of a state and of an action, as an agent sees them."""
+        listed = self.listed_actions is not None
+        return self.horizon, len(self.state_box), 1 if listed else len(self.action_box)
+
+    @property
     def ends_early(self) -> bool:
         """Whether an episode may end before the horizon."""
         return False
@@ -103,10 +108,6 @@ class BaseProblem(Spec):
 
     def dynamics(self) -> Any:
         """Fresh dynamics, for one thread to use."""
-        raise NotImplementedError
-
-    def optimum(self, coarsening: int = 1) -> Optimum:
-        """V* and Q* from the problem's formulas, on a grid so many times coarser than usual."""
         raise NotImplementedError
 
     def explain(self, dynamics: Any) -> str:

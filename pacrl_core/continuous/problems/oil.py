@@ -12,7 +12,7 @@ and c_h runs through 1, 0.5, 0.25, 0.5, 0.75, and round again for a longer horiz
 """
 
 import math
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -21,18 +21,14 @@ from pacrl_core._internals import jit
 from pacrl_core._internals.randomness import uniform
 from pacrl_core.checks import Name, Number, Unit, require_memory
 from pacrl_core.continuous.problems.base import BaseProblem, Start, WideRange
-from pacrl_core.continuous.problems.optimum import Axis, Optimum, Q, new_axis
+from pacrl_core.continuous.problems.interpolation import EvenGrid, between, even_grid
+from pacrl_core.continuous.problems.optimum import Optimum
 from pacrl_core.continuous.setting import Horizon, Lipschitz
 
-_SURVEYS = ("laplace", "quadratic", "noise", "sparse")
-_PAYOUTS = ("mean", "bernoulli", "strike")
-_QUADRATIC, _NOISE = _SURVEYS.index("quadratic"), _SURVEYS.index("noise")
-_BERNOULLI, _STRIKE = _PAYOUTS.index("bernoulli"), _PAYOUTS.index("strike")
 _DEVIATIONS = {"noise": math.sqrt(0.1), "sparse": math.sqrt(0.05)}  # for each unit of x + a
 _SPARSE_PEAKS = (1.0, 0.5, 0.25, 0.5, 0.75)
 _PRODUCT = 0.7  # the x a at which the noise survey peaks
 _GRID_CELLS, _NOISE_WIDTHS = 1024, 128  # of the tables of V*
-_SURVEY, _PAYOUT, _LAM, _PEAK, _HEIGHT, _DEVIATION = range(6)  # the constants of a step
 
 
 class Oil(BaseProblem):
@@ -96,125 +92,99 @@ class Oil(BaseProblem):
         return Lipschitz(reward, transition, reward + transition * of_v)
 
     def dynamics(self) -> "Surveying":
-        row = [_SURVEYS.index(self.survey), _PAYOUTS.index(self.rewards), self.lam, self.peak, 1]
-        constants = np.tile([*row, _DEVIATIONS.get(self.survey, 0.0)], (self.horizon, 1))
+        peaks, heights = np.full(self.horizon, self.peak), np.ones(self.horizon)
         if self.survey == "sparse":
-            constants[:, _PEAK] = np.resize(_SPARSE_PEAKS, self.horizon)
-            constants[:, _HEIGHT] = np.arange(self.horizon) / self.horizon
-        return Surveying(constants)
+            peaks = np.resize(_SPARSE_PEAKS, self.horizon)
+            heights = np.arange(self.horizon) / self.horizon
+        shape = self.survey == "quadratic", self.survey == "noise"
+        payout = self.rewards == "bernoulli", self.rewards == "strike"
+        deviation = _DEVIATIONS.get(self.survey, 0.0)
+        return Surveying(peaks, heights, self.lam, deviation, *shape, *payout)
 
     def optimum(self, coarsening: int = 1) -> Optimum:
-        constants, deviation = self.dynamics().constants, _DEVIATIONS.get(self.survey)
-        axis = new_axis(_GRID_CELLS // coarsening, 0.5 if deviation else self.peak)
+        """V* and Q*, on a grid so many times coarser than usual."""
+        oil = self.dynamics()
+        grid = even_grid(_GRID_CELLS // coarsening, knot=0.5 if oil.deviation else self.peak)
         # E[V(next state)] is tabulated by action, in one row for each width of the noise.
-        count = _NOISE_WIDTHS // coarsening + 1
-        widths = np.linspace(0, 2 * deviation, count) if deviation else np.zeros(1)
-        points = axis.points()
-        require_memory(8 * self.horizon * len(points) * (len(widths) + 1), "V* at this horizon")
+        count = _NOISE_WIDTHS // coarsening + 1 if oil.deviation else 1
+        points, widths = grid.points(), np.linspace(0, 2 * oil.deviation, count)
+        require_memory(8 * self.horizon * len(points) * (count + 1), "V* at this horizon")
         values = np.zeros((self.horizon + 1, len(points)))
-        ahead = np.empty((self.horizon, len(widths), len(points)))
+        ahead = np.empty((self.horizon, count, len(points)))
+        optimum = Optimum(oil, grid, values, ahead)
         for step in reversed(range(self.horizon)):
             ahead[step] = values[step + 1]
-            if deviation:
+            if oil.deviation:
                 ahead[step, 1:] += _blurring(values[step + 1], widths[1:])
-            _maximise(constants, axis, ahead[step], step, points, np.empty(1), values[step])
-        return Optimum(jit.address(_q, Q), constants, axis, values, ahead)
-
-
-@jit.inline
-def _survey(row: np.ndarray, x: float, a: float) -> float:
-    """f, from the constants of a step."""
-    if row[_SURVEY] == _QUADRATIC:
-        return 1 - row[_LAM] * (x - row[_PEAK]) ** 2
-    distance = x * a - _PRODUCT if row[_SURVEY] == _NOISE else x - row[_PEAK]
-    return row[_HEIGHT] * math.exp(-row[_LAM] * abs(distance))
-
-
-@jit.inline
-def _mean_reward(row: np.ndarray, found: float, distance: float) -> float:
-    return max(found * (1 - distance) if row[_PAYOUT] == _STRIKE else found - distance, 0.0)
+            _maximise(optimum, step, points, np.empty(len(points)))
+        return optimum
 
 
 @jit.methods
 class Surveying(NamedTuple):
     """The dynamics of `Oil`."""
 
-    constants: np.ndarray  # a row for each step
+    peaks: np.ndarray  # by step
+    heights: np.ndarray
+    lam: float
+    deviation: float
+    quadratic: bool
+    of_product: bool  # whether f depends on x a, as in the noise survey
+    bernoulli: bool
+    strike: bool
 
     def on_a_line(self) -> bool:
         return True
 
     def advance(
-        self,
-        step: int,
-        state: np.ndarray,
-        action: np.ndarray,
-        next_state: np.ndarray,
-        rng: np.random.Generator,
+        self, step: int, state: np.ndarray, action: np.ndarray, next_state: np.ndarray, rng: Any
     ) -> tuple[float, bool]:
-        row, x, a = self.constants[step], state[0], action[0]
-        next_state[0] = a
-        if row[_DEVIATION]:
-            next_state[0] = min(
-                max(a + row[_DEVIATION] * (x + a) * rng.standard_normal(), 0.0), 1.0
-            )
-        found = _survey(row, x, a)
-        if row[_PAYOUT] == _STRIKE:
+        x, a = state[0], action[0]
+        noise = self.deviation * (x + a) * rng.standard_normal() if self.deviation else 0.0
+        next_state[0], found = min(max(a + noise, 0.0), 1.0), self.survey(step, x, a)
+        if self.strike:
             found = 1.0 * (uniform(rng) < found)
-        reward = _mean_reward(row, found, abs(x - a))
-        return 1.0 * (uniform(rng) < reward) if row[_PAYOUT] == _BERNOULLI else reward, False
+        reward = self.mean_reward(found, abs(x - a))
+        return 1.0 * (uniform(rng) < reward) if self.bernoulli else reward, False
 
+    def survey(self, step: int, x: float, a: float) -> float:
+        """f."""
+        distance = x * a - _PRODUCT if self.of_product else x - self.peaks[step]
+        if self.quadratic:
+            return 1 - self.lam * distance**2
+        return self.heights[step] * math.exp(-self.lam * abs(distance))
 
-@jit.inline
-def _expected(ahead: np.ndarray, x: float, a: float, position: float) -> float:
-    """E[V(next state)], where `position` is that of the action on the grid."""
-    cell = min(int(position), ahead.shape[1] - 2)
-    width = (x + a) / 2 * (len(ahead) - 1)
-    narrow = max(min(int(width), len(ahead) - 2), 0)
-    total = 0.0
-    for wide in range(min(len(ahead), 2)):
-        left, right = ahead[narrow + wide, cell], ahead[narrow + wide, cell + 1]
-        share = width - narrow if wide else narrow + 1 - width
-        total += share * (left + (position - cell) * (right - left))
-    return total
+    def mean_reward(self, found: float, distance: float) -> float:
+        return max(found * (1 - distance) if self.strike else found - distance, 0.0)
 
-
-@jit.kernel
-def _q(
-    constants: np.ndarray,
-    axis: Axis,
-    ahead: np.ndarray,
-    step: int,
-    state: np.ndarray,
-    action: np.ndarray,
-) -> float:
-    row, x, a = constants[step], state[0], action[0]
-    reward = _mean_reward(row, _survey(row, x, a), abs(x - a))
-    return reward + _expected(ahead, x, a, axis.position(a))
+    def q(self, grid: EvenGrid, ahead: np.ndarray, step: int, state: Any, action: Any) -> float:
+        x, a = state[0], action[0]
+        cell, across = grid.locate(a, 0)
+        future = grid.line(ahead[0], cell, across)
+        if self.deviation:
+            width = (x + a) / 2 * (len(ahead) - 1)
+            row = min(int(width), len(ahead) - 2)
+            narrow = grid.line(ahead[row], cell, across)
+            future = between(narrow, grid.line(ahead[row + 1], cell, across), width - row)
+        return self.mean_reward(self.survey(step, x, a), abs(x - a)) + future
 
 
 @jit.kernel
-def _maximise(
-    constants: np.ndarray,
-    axis: Axis,
-    ahead: np.ndarray,
-    step: int,
-    points: np.ndarray,
-    kink: np.ndarray,
-    values: np.ndarray,
-) -> None:
-    """Fill `values` with V*, the largest Q* of each grid point. `kink` is room for an action."""
-    row = constants[step]
+def _maximise(optimum: Optimum, step: int, points: np.ndarray, found: np.ndarray) -> None:
+    """Fill in a step's V*, the largest Q* at each point. `found` is room for f at each."""
+    oil, values, ahead = optimum.dynamics, optimum.values[step], optimum.ahead[step, 0]
     for i, x in enumerate(points):
         # A grid of actions would miss the noise survey's kink at a = 0.7 / x.
-        kink[0] = _PRODUCT / max(x, _PRODUCT)
-        best, found = _q(constants, axis, ahead, step, points[i : i + 1], kink), _survey(row, x, x)
-        for j, a in enumerate(points):
-            if row[_SURVEY] == _NOISE:
-                found = _survey(row, x, a)
-            future = _expected(ahead, x, a, float(j)) if row[_DEVIATION] else ahead[0, j]
-            best = max(best, _mean_reward(row, found, abs(x - a)) + future)
-        values[i] = best
+        values[i] = optimum.q(step, (x,), (_PRODUCT / max(x, _PRODUCT),))
+        found[i] = oil.survey(step, x, x)
+    for j, a in enumerate(points):
+        if oil.deviation:
+            for i in range(len(points)):
+                values[i] = max(values[i], optimum.q(step, (points[i],), (a,)))
+        else:  # the same, in a form that the processor does for several points at once
+            future = ahead[j]
+            for i in range(len(points)):
+                values[i] = max(values[i], oil.mean_reward(found[i], abs(points[i] - a)) + future)
 
 
 def _blurring(values: np.ndarray, widths: np.ndarray) -> np.ndarray:

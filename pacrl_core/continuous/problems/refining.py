@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pacrl_core import parallel
-from pacrl_core._internals import randomness, replay
+from pacrl_core._internals import pinning, randomness, replay
 from pacrl_core.continuous.problems import lookahead
 from pacrl_core.continuous.problems.base import StepFault
 from pacrl_core.continuous.problems.custom import Problem
-from pacrl_core.continuous.problems.lookahead import new_grid
+from pacrl_core.continuous.problems.interpolation import uneven_grid
+from pacrl_core.continuous.problems.lookahead import Batch, Lookahead, Sample
 from pacrl_core.continuous.problems.scenarios import MOST_STRATA, Scenarios, stratified
 from pacrl_core.continuous.problems.searching import maximise, new_search
 
@@ -60,11 +61,10 @@ class Solver:
         self.problem, self.rng = problem, randomness.Generator(0)
         self.width = problem.setting(None).action_dim
         self.axes = [np.linspace(0, 1, 2)] * len(problem.state_box)
-        self.model = lookahead.blank(problem.dynamics(), self.axes, problem.horizon, self.width)
+        self.model = _blank(problem, self.axes, self.width, _pool_size(effort))
         episodes = max(int(_RANDOM_STEPS * min(effort, 1) / problem.horizon), 8)
         self.random = self.greedy = self._play(episodes)
         self.gaps = np.zeros(self.random.played.shape)
-        self.model = self.model._replace(scenarios=_unsorted(_pool_size(effort))[0])
         self.value, pool_error, sorted_yet = 0.0, 0.0, False
         for number, calls in enumerate(_CALLS):
             earlier = self.value
@@ -82,12 +82,12 @@ class Solver:
             # Noise smooths V, so on a line even the second grid is fine enough to trust.
             elif error <= enough and number >= (1 if sorted_yet and len(self.axes) == 1 else 2):
                 break
-        self.offset = self._offset()
+        self.model = self.model._replace(offset=self._offset())
 
     def best_actions(self, step: int, states: np.ndarray, phases: Any = 0.5) -> np.ndarray:
         """The best action in each state, by a harder search than the grid's nodes were given."""
         actions = np.empty((len(states), self.width))
-        self._each(maximise, step, states, phases, [actions], self.search, False)
+        self._each(maximise, step, states, actions, phases, self.search, False)
         return actions
 
     def v(self, step: int, states: np.ndarray) -> np.ndarray:
@@ -98,26 +98,25 @@ class Solver:
         phases = (np.arange(_READINGS) + 0.5) / _READINGS
         return np.mean([self._q(step, states, actions, MOST_STRATA, p) for p in phases], axis=0)
 
-    def meter(self) -> lookahead.Regret:
-        return lookahead.new_regret(self.model, self.offset)
+    def meter(self) -> pinning.Pinned:
+        return pinning.Pinned(self.model.fresh())
 
     def _q(
         self, step: int, states: np.ndarray, actions: np.ndarray, strata: int, phases: Any = 0.5
     ) -> np.ndarray:
         """Q at each state and action, from so many scenarios. With none, V at each state."""
-        found = np.empty(len(states))
-        self._each(lookahead.evaluate, step, states, phases, [actions, found], strata)
-        return found
+        return self._each(lookahead.evaluate, step, states, actions, phases, strata)
 
     def _each(
-        self, kernel: Any, step: int, states: np.ndarray, phases: Any, more: list, *rest: Any
-    ) -> None:
-        """Call a kernel on all the states, and the rows of `more`, a slice at a time."""
-        rows = [states, np.full(len(states), phases), *more]
+        self, kernel: Any, step: int, states: Any, actions: Any, phases: Any, *rest: Any
+    ) -> np.ndarray:
+        """Call a kernel on a `Batch` of these, a slice at a time, and return its values."""
+        rows = states, actions, np.full(len(states), phases), np.empty(len(states))
         model, rng = self.model.fresh(), randomness.Generator(0)
         for first in range(0, len(states), _SLICE):
             parallel.checkpoint()
-            kernel(model, step, *(each[first : first + _SLICE] for each in rows), *rest, rng)
+            kernel(model, Batch(step, *(each[first : first + _SLICE] for each in rows)), *rest, rng)
+        return rows[-1]
 
     def _play(self, episodes: int, greedy: bool = False) -> Paths:
         """Play the best actions, or random ones. A step that fails here is the problem's fault."""
@@ -127,20 +126,20 @@ class Solver:
         actions = self.rng.random((*shape, self.width))
         played, live = np.zeros(shape, bool), np.arange(episodes)
         for step in range(shape[0]):
-            here, done = states[step, live], np.empty(len(live), bool)
+            here, done = states[step, live], np.empty(len(live))
             if greedy:
                 actions[step, live] = self.best_actions(step, here, self.rng.random(len(live)))
             before, reached = self.rng.bit_generator.state["state"]["state"], np.empty_like(here)
             try:
-                taken = actions[step, live]
-                lookahead.advance(world.dynamics, step, here, taken, reached, done, self.rng)
+                batch = Batch(step, here, actions[step, live], done, done)
+                lookahead.advance(world.dynamics, batch, reached, self.rng)
             except StepFault:
                 raise ValueError(self.problem.explain(world.dynamics)) from None
             except Exception as error:  # a reader's step may raise anything
                 raise ValueError(f"at step {step} it raised {error!r}") from error
             if np.any(before != self.rng.bit_generator.state["state"]["state"]):
                 self.model = self.model._replace(noisy=True)
-            states[step + 1, live], played[step, live], live = reached, True, live[~done]
+            states[step + 1, live], played[step, live], live = reached, True, live[done == 0]
         return Paths(states[:-1], actions, played)
 
     def _induct(self, calls: float) -> None:
@@ -163,12 +162,12 @@ class Solver:
         )
         best = old.best.take(np.ravel_multi_index(tuple(near), tuple(map(len, old_axes))), axis=1)
         values = np.zeros(best.shape[:2])
-        self.model = old._replace(grid=new_grid(self.axes), values=values, best=best)
+        self.model = old._replace(grid=uneven_grid(self.axes), values=values, best=best)
         for step in reversed(range(horizon)):
             # A good action spreads from each node to the next, so the direction alternates.
             ordered, found = nodes[:: (-1) ** step].copy(), np.empty(best.shape[1:])
             phases = self.rng.random((2, len(nodes)))
-            self._each(maximise, step, ordered, phases[0], [found], search, True)
+            self._each(maximise, step, ordered, found, phases[0], search, True)
             v = self._q(step, nodes, best[step], 4 * search.strata, phases[1]).reshape(shape)
             if np.isnan(v).any():  # where the step always fails, take the nearest node's value
                 v = v[tuple(ndimage.distance_transform_edt(np.isnan(v), return_indices=True)[1])]
@@ -225,7 +224,7 @@ class Solver:
             at = step, paths.states[step, episode], paths.actions[step, episode]
             for part in map(slice, edges[:-1], edges[1:]):
                 parallel.checkpoint()
-                lookahead.probe(self.model, *at, pool[part], found[part], randomness.Generator(0))
+                lookahead.probe(self.model, at, pool[part], found[part], randomness.Generator(0))
             row[:] = np.nan_to_num(found - np.nanmean(found))
             means = np.bincount(groups, row) * _GROUPS / size
             errors.append(means.std(ddof=1) / math.sqrt(_GROUPS))
@@ -237,10 +236,18 @@ class Solver:
         states, actions = (each.swapaxes(0, 1).copy() for each in self.greedy[:2])
         strata, rng = MOST_STRATA // 2, randomness.Generator(0)
         regrets = [
-            lookahead.path_regret(self.model, x[:n], a[:n], strata, self.rng.random(), rng)
+            lookahead.path_regret(self.model, x[:n], a[:n], Sample(strata, self.rng.random(), rng))
             for x, a, n in zip(states, actions, self.greedy.played.sum(axis=0), strict=True)
         ]
         return float(np.mean(regrets))
+
+
+def _blank(problem: Problem, axes: list[np.ndarray], width: int, pool: int) -> Lookahead:
+    """A model whose V is 0, with an unsorted pool. An action has `width` coordinates."""
+    shape = problem.horizon + 1, math.prod(map(len, axes))
+    tables = uneven_grid(axes), np.zeros(shape), np.zeros((*shape, width))
+    room = np.zeros((3, len(axes) + width)), np.zeros((2, replay.WORDS), np.uint64)
+    return Lookahead(problem.dynamics(), _unsorted(pool)[0], *tables, False, 0.0, *room)
 
 
 def _pool_size(effort: float) -> int:

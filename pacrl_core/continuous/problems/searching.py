@@ -9,9 +9,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from pacrl_core._internals import jit
-from pacrl_core.continuous.problems.lookahead import Lookahead
+from pacrl_core.continuous.problems.lookahead import Batch, Lookahead, Sample
 from pacrl_core.continuous.problems.scenarios import MOST_STRATA, wrapped
 from pacrl_core.continuous.units import Units, listed_points, to_unit
 
@@ -61,20 +62,12 @@ def _spread_out(count: int, width: int) -> np.ndarray:
 
 
 @jit.kernel
-def maximise(
-    model: Lookahead,
-    step: int,
-    states: np.ndarray,
-    phases: np.ndarray,
-    actions: np.ndarray,
-    search: Search,
-    keep: bool,
-    rng: np.random.Generator,
-) -> None:
+def maximise(model: Lookahead, batch: Batch, search: Search, keep: bool, rng: Generator) -> None:
     """Find the best action in each state. With `keep`, the states are nodes, and it is stored.
 
     One action is tried in each turn, so that the code of `q` is compiled once.
     """
+    step, states, actions, phases, _ = batch
     place, trial = model.room[1, : states.shape[1]], model.room[2, : actions.shape[1]]
     scanned, moved, last_node = len(search.scan), 2 * len(search.moves), model.best.shape[1] - 1
     # What was best nearby joins in late, so that a new peak is climbed before it must compete.
@@ -97,7 +90,7 @@ def maximise(
                     x = action[axis] + search.moves[move // 2, axis] * (1 if move % 2 else -1)
                 trial[axis] = min(max(x, 0.0), 1.0)
             strata = search.scan_strata if turn < scanned else search.strata
-            worth = model.q(step, states[i], trial, strata, phases[i], rng)
+            worth = model.q(step, states[i], trial, Sample(strata, phases[i], rng))
             if worth > top or turn == 0:
                 top = worth if worth > top else top  # NaN, where the step fails, never wins
                 for axis in range(len(trial)):

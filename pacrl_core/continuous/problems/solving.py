@@ -11,8 +11,8 @@ from pacrl_core import parallel
 from pacrl_core.checks import Index, check, checked
 from pacrl_core.continuous.problems.base import BaseProblem
 from pacrl_core.continuous.problems.custom import Effort, Problem
-from pacrl_core.continuous.problems.lookahead import MOST_COORDINATES, new_regret
-from pacrl_core.continuous.problems.optimum import UNWANTED, Tables
+from pacrl_core.continuous.problems.interpolation import MOST_COORDINATES
+from pacrl_core.continuous.problems.optimum import Tables
 from pacrl_core.continuous.problems.refining import LONGEST_HORIZON, Solver
 from pacrl_core.continuous.units import points_in, to_unit, with_rounding
 
@@ -125,11 +125,9 @@ def why_unsolved(problem: BaseProblem) -> str:
     return ""
 
 
-def regret_meter(problem: BaseProblem, wanted: bool) -> Any:
-    """What one thread's run loop measures regret with. Its `address` is 0 if it measures none."""
-    if wanted and not why_unsolved(problem):
-        return solve(problem)._solver.meter()
-    return new_regret() if isinstance(problem, Problem) else UNWANTED
+def regret_meter(problem: BaseProblem) -> Any:
+    """For one thread's run loop, a pinned model that has `regret`. None if V* is not known."""
+    return None if why_unsolved(problem) else solve(problem)._solver.meter()
 
 
 @functools.lru_cache(maxsize=128)
@@ -144,7 +142,7 @@ def _solver(problem: BaseProblem) -> Solver | Tables:
             " is no regret either: compare returns"
         )
     if not isinstance(problem, Problem):
-        return Tables(problem.optimum, problem.world().start, size)
+        return Tables(problem)
     if not problem.effort:
         raise ValueError("its effort is 0")
     if problem.horizon > LONGEST_HORIZON:

@@ -1,9 +1,9 @@
 """Run an agent on a problem, over many seeds."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +11,12 @@ from pacrl_core import memories, parallel
 from pacrl_core._internals import randomness
 from pacrl_core.checks import Count, Index, checked, require_memory, seed_list
 from pacrl_core.continuous.agents.base import Agent
+from pacrl_core.continuous.grids.arrays import records
+from pacrl_core.continuous.grids.table import Frame
 from pacrl_core.continuous.playing.learner import OnlineLearner
-from pacrl_core.continuous.playing.loop import MEASURES, REGRETS, Player, new_log
+from pacrl_core.continuous.playing.loop import MEASURES, RECORD, REGRETS, Player
 from pacrl_core.continuous.problems.base import BaseProblem
 from pacrl_core.continuous.problems.solving import solve, why_unsolved
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 class Result:
@@ -28,7 +27,18 @@ class Result:
     problem, agent, seeds
         What was run.
     episodes
-        The numbers of the recorded episodes, from 1.
+        The numbers of the recorded episodes, from 1. The results of both settings also call them
+        `times`.
+    returns
+        The reward of each recorded episode, in the problem's units.
+    cumulative_returns
+        The sum of the returns of all episodes so far, recorded or not.
+    cells
+        The Q values held, over all steps.
+    stored_bytes
+        8 for each number that the agent must keep. It is not the size of the process.
+    work
+        The table entries that the agent has read so far.
     """
 
     time_unit = "episode"
@@ -45,37 +55,9 @@ class Result:
     ) -> None:
         self.problem, self.agent, self.seeds = problem, agent, np.array(seeds)
         self.episodes = np.append(np.arange(record_every, episodes, record_every), episodes)
-        self._measures, self._record_every, self._workers = measures, record_every, workers
-
-    @property
-    def times(self) -> np.ndarray:
-        """`episodes`, by the name that the results of both settings share."""
-        return self.episodes
-
-    @property
-    def returns(self) -> np.ndarray:
-        """The reward of each recorded episode, in the problem's units."""
-        return self._measures[:, 0]
-
-    @property
-    def cumulative_returns(self) -> np.ndarray:
-        """The sum of the returns of all episodes so far, recorded or not."""
-        return self._measures[:, 1]
-
-    @property
-    def cells(self) -> np.ndarray:
-        """The Q values held, over all steps."""
-        return self._measures[:, 2].astype(int)
-
-    @property
-    def stored_bytes(self) -> np.ndarray:
-        """8 for each number that the agent must keep. It is not the size of the process."""
-        return self._measures[:, 3].astype(int)
-
-    @property
-    def work(self) -> np.ndarray:
-        """The table entries that the agent has read so far."""
-        return self._measures[:, 4].astype(int)
+        self.times, self._measures, self._replay = self.episodes, measures, (workers, record_every)
+        self.returns, self.cumulative_returns = measures["returns"], measures["cumulative_returns"]
+        self.cells, self.stored_bytes, self.work = (measures[name] for name in MEASURES[2:])
 
     @property
     def regret(self) -> np.ndarray | None:
@@ -83,12 +65,12 @@ class Result:
 
         Unless the run was asked for it, the first look replays the seeds to measure it.
         """
-        return self._regret_column(0)
+        return self._regrets("regret")
 
     @property
     def cumulative_regret(self) -> np.ndarray | None:
         """The sum of the regrets of all episodes so far, recorded or not."""
-        return self._regret_column(1)
+        return self._regrets("cumulative_regret")
 
     def totals(self) -> dict[str, np.ndarray]:
         """Each seed's run in a few numbers.
@@ -104,23 +86,18 @@ class Result:
             "late_return": (sums[:, -1] - sums[:, late]) / (counts[-1] - counts[late]),
         }
         if self._measure_regret():
-            totals["regret"] = self._measures[:, -1, -1]
+            totals["regret"] = self._measures["cumulative_regret"][:, -1]
         return totals | {name: getattr(self, name)[:, -1] for name in MEASURES[2:]}
 
-    def to_frame(self) -> "pd.DataFrame":
+    def to_frame(self) -> Frame:
         """One row for each seed and recorded episode. Regret is absent where V* is unknown."""
         import pandas as pd
 
         names = MEASURES + REGRETS * self._measure_regret()
-        return pd.DataFrame(
-            {
-                "problem": self.problem.name,
-                "agent": self.agent.name,
-                "seed": np.repeat(self.seeds, len(self.episodes)),
-                "episode": np.tile(self.episodes, len(self.seeds)),
-            }
-            | {name: getattr(self, name).ravel() for name in names}
-        )
+        seeds, episodes = np.meshgrid(self.seeds, self.episodes, indexing="ij")
+        keys = {"seed": seeds, "episode": episodes} | {name: self._measures[name] for name in names}
+        columns = {name: values.ravel() for name, values in keys.items()}
+        return pd.DataFrame({"problem": self.problem.name, "agent": self.agent.name} | columns)
 
     def __repr__(self) -> str:
         mean = self.cumulative_returns[:, -1].mean() / self.episodes[-1]
@@ -129,17 +106,20 @@ class Result:
             f" {self.episodes[-1]} episodes, mean return {mean:.3f})"
         )
 
-    def _regret_column(self, number: int) -> np.ndarray | None:
+    def _regrets(self, name: str) -> np.ndarray | None:
         if self._measure_regret():
-            return self._measures[:, len(MEASURES) + number]
+            return self._measures[name]
         warnings.warn(why_unsolved(self.problem), stacklevel=3)
         return None
 
     def _measure_regret(self) -> bool:
-        if self._measures.shape[1] == len(MEASURES) and not why_unsolved(self.problem):
-            again = (self.problem, self.agent, self.episodes[-1], self.seeds, self._workers)
-            self._measures = run(*again, record_every=self._record_every, regret=True)._measures
-        return self._measures.shape[1] > len(MEASURES)
+        if np.isnan(self._measures["regret"][0, 0]):
+            if why_unsolved(self.problem):
+                return False
+            workers, record_every = self._replay
+            again = self.problem, self.agent, self.episodes[-1], self.seeds, workers
+            self._measures = run(*again, record_every=record_every, regret=True)._measures
+        return True
 
 
 @checked
@@ -179,7 +159,7 @@ def run(
         The returns, regret, size and work of each seed at each recorded episode.
     """
     seeds = seed_list(seeds)
-    check_size(problem, agent, episodes, len(seeds), record_every)
+    _check_record(episodes, len(seeds), record_every)
     if regret and not executor:
         solve(problem)  # so that the lack of a V* is told at once
     regret = regret or executor is not None
@@ -189,26 +169,31 @@ def run(
     return Result(problem, agent, episodes, seeds, record_every, joined(parts), workers)
 
 
-def play_seeds(
+def play_seeds(*job: Any) -> np.ndarray:
+    """A `RECORD` for each seed and recorded episode. The arguments are those of `seed_by_seed`."""
+    *_, measures = seed_by_seed(*job)
+    return measures
+
+
+def seed_by_seed(
     problem: BaseProblem,
     agent: Agent,
     episodes: int,
     seeds: Sequence[int],
     record_every: int,
     regret: bool,
-) -> np.ndarray:
-    """The measures of each seed's run: `MEASURES`, then `REGRETS` if wanted and V* is known."""
-    setting = problem.setting(episodes)
-    player = Player(problem, agent.memory(setting), regret)
-    blank = memories.Blank(player.memory)
-    count = len(MEASURES) + (len(REGRETS) if player.meter.address else 0)
-    measures = np.empty((len(seeds), count, -(-episodes // record_every)))
-    log = new_log(setting.shape, 1, measures, min(record_every, episodes), episodes)
-    rng = randomness.Generator(0)
+) -> Iterator[np.ndarray]:
+    """After each seed's run, the records of all the runs so far."""
+    player = Player(problem, agent.memory(problem.setting(episodes)), episodes)
+    if regret:
+        player.measure_regret()
+    blank, rng = memories.Blank(player.memory), randomness.Generator(0)
+    measures = records((len(seeds), -(-episodes // record_every)), RECORD)
     for row, seed in enumerate(seeds):
         blank.restore(player.memory)
-        player.play(log, row, rng.restart(seed))
-    return measures
+        player.log = player.log._replace(records=measures[row], record_every=record_every)
+        player.play(rng.restart(seed), run=row, runs=len(seeds))
+        yield measures[: row + 1]
 
 
 @checked
@@ -242,8 +227,10 @@ def check_size(
     problem: BaseProblem, agent: Agent, episodes: int, runs: int, record_every: int
 ) -> None:
     """Refuse, before anything runs, a learner or a record that cannot fit."""
-    require_memory(
-        8 * len(MEASURES + REGRETS) * runs * (episodes // record_every + 1),
-        f"record_every={record_every}: a record of {runs} runs of {episodes} episodes",
-    )
+    _check_record(episodes, runs, record_every)
     agent.memory(problem.setting(episodes))
+
+
+def _check_record(episodes: int, runs: int, record_every: int) -> None:
+    what = f"record_every={record_every}: a record of {runs} runs of {episodes} episodes"
+    require_memory(8 * len(RECORD) * runs * (episodes // record_every + 1), what)

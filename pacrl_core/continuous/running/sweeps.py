@@ -1,6 +1,7 @@
 """Many runs at once, through the sweep cache: grids, tuning, and tuned comparisons."""
 
 import itertools
+import math
 from concurrent.futures import Executor
 from typing import Annotated, Any
 
@@ -12,12 +13,13 @@ from pacrl_core.continuous.agents.base import BONUSES, Agent
 from pacrl_core.continuous.agents.bonus import Scale
 from pacrl_core.continuous.problems.base import BaseProblem
 from pacrl_core.continuous.running.runs import Result, check_size, joined, play_seeds
+from pacrl_core.continuous.running.tuning import best_version
 from pacrl_core.sweeps import Several, Sweep
 
 TUNING_SEEDS = range(1_000_000, 1_000_020)
 """Far from the seeds 0, 1, 2, ... that results are reported on."""
 
-_STEPS_IN_A_JOB = 2_000_000
+_STEPS_IN_A_JOB, _STEPS_IN_A_HEAT = 2_000_000, 10_000_000
 _RECORDS = 40  # in a run, by default
 
 Problems = Several[BaseProblem]
@@ -123,15 +125,20 @@ def tune(
     list
         A pair (problem, tuned agent) for each, as `sweep_pairs` takes them.
     """
-    options = [
-        [(p, version) for version in a.candidates(bonuses)] for p in problems for a in agents
-    ]
-    contested = [pair for pairs in options if len(pairs) > 1 for pair in pairs]
-    trials = (
-        sweep_pairs(contested, episodes, seeds, episodes, workers, executor) if contested else ()
-    )
-    merits = dict(zip(contested, map(_merit, trials), strict=True))
-    return [max(pairs, key=lambda pair: merits.get(pair, 0)) for pairs in options]
+    seeds = seed_list(seeds)
+    entries = [(problem, agent.candidates(bonuses)) for problem in problems for agent in agents]
+    heats = []  # a long contest is cut into several, for the workers to share
+    for entry, (problem, versions) in enumerate(entries):
+        check_size(problem, versions[0], episodes, len(seeds), episodes)
+        count = -(-len(versions) * len(seeds) * episodes * problem.horizon // _STEPS_IN_A_HEAT)
+        heats += [(entry, heat) for heat in parallel.batches(versions, count) if len(versions) > 1]
+    jobs = [(entries[entry][0], heat, episodes, seeds) for entry, heat in heats]
+    winners, least = [versions[0] for _, versions in entries], [math.inf] * len(entries)
+    outcomes = cache.sweep(best_version, jobs, workers, executor)
+    for (entry, heat), (loss, number) in zip(heats, outcomes, strict=True):
+        if loss < least[entry]:
+            least[entry], winners[entry] = loss, heat[number]
+    return [(problem, winner) for (problem, _), winner in zip(entries, winners, strict=True)]
 
 
 @checked
@@ -170,8 +177,3 @@ def compare(
         )
     tuned = tune(problems, agents, bonuses, episodes, tuning_seeds, workers, executor)
     return sweep_pairs(tuned, episodes, seeds, record_every, workers, executor)
-
-
-def _merit(result: Result) -> float:
-    totals = result.totals()
-    return -totals["regret"].mean() if "regret" in totals else totals["mean_return"].mean()

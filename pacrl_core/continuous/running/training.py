@@ -11,7 +11,7 @@ from pacrl_core._internals import jit, randomness
 from pacrl_core.checks import Count, Index, checked
 from pacrl_core.continuous.agents.base import Agent
 from pacrl_core.continuous.agents.trained import PolicyTrees, TrainedPolicy
-from pacrl_core.continuous.playing.loop import ActionFault, Player, path_log
+from pacrl_core.continuous.playing.loop import ActionFault, Player
 from pacrl_core.continuous.problems.base import BaseProblem
 
 # An agent with no grid of its own is read on an even one, which is finer where the agent goes.
@@ -61,17 +61,17 @@ def train(
 
 def _train(problem: BaseProblem, agent: Agent, episodes: int, seed: int) -> dict[str, np.ndarray]:
     setting, units, rng = problem.setting(episodes), problem.units(), randomness.Generator(seed)
-    player = Player(problem, agent.memory(setting))
-    player.play(path_log(setting.shape, 1, episodes), 0, rng)
-    memory = player.memory
-    jit.specialised(_plan, memory)(memory)
-    grid = getattr(memory, "grid", None)
-    traced = max(_TRACED_STEPS // setting.horizon, 1) if grid is None else 0
-    log = path_log(setting.shape, traced, traced)
-    if traced:
-        Player(problem, memories.mapped(memory, np.copy)).play(log, 0, rng, learn=False)
-    episode, step = np.nonzero(np.arange(setting.horizon) < log.lengths[:, None])
-    levels = _pruned(list(_levels(memory, grid, setting.shape, step, log.states[episode, step])))
+    player = Player(problem, agent.memory(setting), episodes)
+    player.play(rng)
+    memory, grid = player.memory, getattr(player.memory, "grid", None)
+    jit.specialised(type(memory).begin_episode, memory)(memory)
+    traced = max(_TRACED_STEPS // setting.horizon, 1)
+    tracer = Player(problem, memories.mapped(memory, np.copy), traced, paths=traced)
+    if grid is None:
+        tracer.play(rng, learn=False)
+    episode, step = tracer.played()
+    visited = tracer.log.states[episode, step]
+    levels = _pruned(list(_levels(memory, grid, setting.shape, step, visited)))
     axes, thresholds, actions = map(np.concatenate, zip(*levels, strict=True))
     return {
         "horizon": np.array(setting.horizon),
@@ -150,10 +150,6 @@ def _pruned(levels: list[_Level]) -> list[_Level]:
         parents.axes[merged], parents.actions[merged] = _LEAF, lower[same]
         levels[depth] = _Level(*(each[np.repeat(~same, 2)] for each in levels[depth]))
     return levels
-
-
-def _plan(memory: Any) -> None:
-    memory.begin_episode()
 
 
 def _bound_all(
