@@ -7,6 +7,8 @@ is left where it is. The whole halves the time to compile, and leaves the code a
 """
 
 import collections
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import binding as llvm
@@ -22,6 +24,14 @@ class _Unoptimised(JITCodeLibrary):
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
+        for function in module.functions if self._counts_references(module) else ():
+            if not function.is_declaration:  # this drops the counts that cancel, which pays
+                passes, builder = self._codegen._function_pass_manager()
+                passes.run(function, builder)
+
+    @staticmethod
+    def _counts_references(module: Any) -> bool:
+        return any(function.name == "NRT_incref" for function in module.functions)
 
     def link_into(self, module: Any) -> list[Any]:
         """Copy all that this calls into a module, but for kernels. Returns all, kernels too."""
@@ -47,10 +57,14 @@ class _Part(_Unoptimised):
     """A function that has no machine code of its own: its callers copy it."""
 
     codegen = property(lambda self: self)  # so that numba calls `set_env` here
-    environment: tuple = ()
 
-    def set_env(self, *environment: Any) -> None:
-        self.environment = environment
+    def set_env(self, name: str, environment: Any) -> None:
+        """Only a function that calls Python, as `print` does, needs its environment."""
+        if any(function.name.startswith("Py") for function in self._final_module.functions):
+            home = JITCodeLibrary(self._codegen, name)
+            home.add_llvm_module(llvm.parse_assembly(f'@"{name}" = common global ptr null'))
+            home.finalize()
+            self._codegen.set_env(name, environment)
 
     def get_pointer_to_function(self, name: str) -> int:
         return 0
@@ -82,10 +96,7 @@ class _Whole(_Unoptimised):
         self._finalize_final_module()
         needed = (code for library in called for code in getattr(library, "machine_code", ()))
         self.machine_code = [*dict.fromkeys(needed), self.serialize_using_object_code()]
-        for library in called:
-            self._dynamic_globals += library._dynamic_globals
-            if getattr(library, "environment", None):  # which `print` needs
-                self._codegen.set_env(*library.environment)
+        self._dynamic_globals += [name for library in called for name in library._dynamic_globals]
 
 
 class _Lower(Lower):
@@ -119,18 +130,23 @@ class Lean(Compiler):
         return [pipeline]
 
     def compile_extra(self, function: Any) -> Any:
-        codegen = self.state.targetctx.codegen()
         kind = _Part if self.state.flags.no_cpython_wrapper else _Whole
-        self.state.library, usual = kind(codegen, function.__qualname__), codegen.create_library
+        self.state.library = kind(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
 
-        def create_library(name: str) -> Any:  # for numba's own functions, such as `min`
-            flags = targetconfig.ConfigStack().top()
-            return (
-                _Part(codegen, name) if flags.no_cpython_wrapper and not flags.nrt else usual(name)
-            )
 
-        try:
-            codegen.create_library = create_library
-            return super().compile_extra(function)
-        finally:
-            codegen.create_library = usual
+@contextlib.contextmanager
+def sparing(codegen: Any) -> Iterator[None]:
+    """While this lasts, numba's own functions, such as `min`, are only translated too."""
+    usual = codegen.create_library
+
+    def create_library(name: str) -> Any:
+        callers = targetconfig.ConfigStack()
+        is_inner = len(callers) > 1 and callers.top().no_cpython_wrapper
+        return _Part(codegen, name) if is_inner else usual(name)
+
+    try:
+        codegen.create_library = create_library
+        yield
+    finally:
+        codegen.create_library = usual

@@ -33,7 +33,7 @@ from numba.extending import (
 )
 
 from pacrl_core._internals import sources, store
-from pacrl_core._internals.compiler import Lean
+from pacrl_core._internals.compiler import Lean, sparing
 
 if numba.config.DISABLE_JIT:
     raise ImportError(
@@ -120,7 +120,7 @@ def dispatcher(function: Callable[..., Any], **options: Any) -> Any:
 
     def compile_here(signature: Any) -> Any:
         # numba makes millions of objects that live on. Looking for garbage takes an eighth longer.
-        with global_compiler_lock:
+        with global_compiler_lock, sparing(compiled.targetctx.codegen()):
             resume = gc.enable if gc.isenabled() else gc.disable
             try:
                 gc.disable()

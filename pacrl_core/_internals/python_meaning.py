@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 from numba.core import ir, ir_utils, rewrites, types
+from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import overload, overload_method, register_jitable
 from numba.np.numpy_support import as_dtype
+from numpy.lib.stride_tricks import as_strided
 
 MARK = "__readers_function__"
 """Powers and methods are rewritten only in functions that have this name among their globals."""
@@ -121,8 +123,18 @@ def _add_axis(name: str) -> None:
         dtype = np.float64 if name == "mean" else as_dtype(a.dtype).type
 
         def along(a: Any, axis: Any) -> Any:
-            rows = np.moveaxis(a, axis, -1)
-            result = np.empty(rows.shape[:-1], dtype)
+            # This is np.moveaxis(a, axis, -1), which takes numba three seconds to compile.
+            length, step, shape, strides = (
+                a.shape[axis],
+                a.strides[axis],
+                a.shape[1:],
+                a.strides[1:],
+            )
+            for i in range(axis % a.ndim):
+                shape = tuple_setitem(shape, i, a.shape[i])
+                strides = tuple_setitem(strides, i, a.strides[i])
+            rows = as_strided(a, shape + (length,), strides + (step,))  # noqa: RUF005
+            result = np.empty(shape, dtype)
             for index in np.ndindex(result.shape):
                 result[index] = whole(rows[index])
             return result
