@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
@@ -141,3 +142,22 @@ def check_forgiving(kind: type) -> None:
     assert found == 2.1, slips.get(found, f"Q should be 0.2 + 1.1 + 0.3 + 0.5 = 2.1, not {found:g}")
     assert backed_up(q=0.5, ahead=1.1) == 2.1, "Q cannot rise: take no minimum with its old value"
     assert backed_up(q=3.0, ahead=3.0) == 3, "Q rose above H, which is self.horizon"
+
+
+def growth(ax: Axes, snapshots: pd.DataFrame, q: np.ndarray) -> FuncAnimation:
+    """An animation of one step's leaves over `q`, with a frame for each episode of `snapshots`.
+
+    `experiments.partitions` makes both.
+    """
+    frames = list(snapshots.groupby("episode"))
+    ax.figure.colorbar(partition.heat(ax, q), label="$Q^*$")
+    edges = partition.outlines(ax, frames[0][1])
+
+    def show(number: int) -> list:
+        episode, leaves = frames[min(number, len(frames) - 1)]
+        edges.set_verts(partition.boxes(leaves))
+        ax.set_title(f"episode {episode:,}: {len(leaves)} leaves")
+        return [edges]
+
+    pause = 8  # frames, on the last partition
+    return FuncAnimation(ax.figure, show, len(frames) + pause, interval=250)  # type: ignore[arg-type]

@@ -8,15 +8,19 @@ is left where it is. The whole halves the time to compile, and leaves the code a
 
 import collections
 import contextlib
+import gc
 from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import ir, targetconfig, typed_passes
+from numba.core import ir, targetconfig, typed_passes, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
+from numba.extending import models, register_model
+
+from pacrl_core._internals import sources
 
 
 class _Unoptimised(JITCodeLibrary):
@@ -24,14 +28,11 @@ class _Unoptimised(JITCodeLibrary):
 
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
-        for function in module.functions if self._counts_references(module) else ():
-            if not function.is_declaration:  # this drops the counts that cancel, which pays
+        # Only a reader's code counts references. These passes drop the counts that cancel.
+        if any(function.name == "NRT_incref" for function in module.functions):
+            for function in (each for each in module.functions if not each.is_declaration):
                 passes, builder = self._codegen._function_pass_manager()
                 passes.run(function, builder)
-
-    @staticmethod
-    def _counts_references(module: Any) -> bool:
-        return any(function.name == "NRT_incref" for function in module.functions)
 
     def link_into(self, module: Any) -> list[Any]:
         """Copy all that this calls into a module, but for kernels. Returns all, kernels too."""
@@ -118,6 +119,24 @@ class _Lowering(typed_passes.NativeLowering):
     _name, lowering_class = "pacrl_lowering", _Lower
 
 
+class _PassedWhole(models.TupleModel):
+    """numba takes a tuple apart for each call, into hundreds of numbers for a memory."""
+
+    def get_argument_type(self) -> Any:
+        return self.get_value_type()
+
+    def as_argument(self, builder: Any, value: Any) -> Any:
+        return value
+
+    from_argument = as_argument
+
+
+@register_model(types.NamedTuple)
+def _model(known: Any, kind: Any) -> Any:
+    ours = sources.is_ours(kind.instance_class.__module__)
+    return (_PassedWhole if ours else models.TupleModel)(known, kind)
+
+
 class Lean(Compiler):
     """numba's `pipeline_class` for kernels, and for the functions that they inline."""
 
@@ -137,8 +156,11 @@ class Lean(Compiler):
 
 @contextlib.contextmanager
 def sparing(codegen: Any) -> Iterator[None]:
-    """While this lasts, numba's own functions, such as `min`, are only translated too."""
-    usual = codegen.create_library
+    """While this lasts, numba's own functions, such as `min`, are only translated too.
+
+    Nor is garbage looked for among the millions of objects that it makes, which gains an eighth.
+    """
+    usual, collecting = codegen.create_library, gc.isenabled()
 
     def create_library(name: str) -> Any:
         callers = targetconfig.ConfigStack()
@@ -147,6 +169,11 @@ def sparing(codegen: Any) -> Iterator[None]:
 
     try:
         codegen.create_library = create_library
+        gc.disable()
         yield
     finally:
         codegen.create_library = usual
+        if collecting:
+            gc.freeze()  # these two make the new objects old, without a look at them
+            gc.unfreeze()
+            gc.enable()

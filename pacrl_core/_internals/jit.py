@@ -10,7 +10,6 @@ so flips ties.
 """
 
 import functools
-import gc
 import inspect
 import sys
 import threading
@@ -27,7 +26,6 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import (
     intrinsic,
-    models,
     register_jitable,
     register_model,
 )
@@ -119,21 +117,14 @@ def dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     usual = compiled.compile
 
     def compile_here(signature: Any) -> Any:
-        # numba makes millions of objects that live on. Looking for garbage takes an eighth longer.
         with global_compiler_lock, sparing(compiled.targetctx.codegen()):
-            resume = gc.enable if gc.isenabled() else gc.disable
-            try:
-                gc.disable()
-                return usual(signature)
-            finally:
-                gc.freeze()  # these two make the new objects old, without a look at them
-                gc.unfreeze()
-                resume()
+            return usual(signature)
 
     def compile_aside(signature: Any) -> Any:
+        if getattr(signature, "args", signature) in compiled.overloads:
+            return usual(signature)
         on_main = threading.current_thread() is threading.main_thread()
-        ready = getattr(signature, "args", signature) in compiled.overloads
-        if ready or not on_main or global_compiler_lock.is_locked():
+        if not on_main or global_compiler_lock.is_locked():
             return compile_here(signature)
         pool = ThreadPoolExecutor(1)
         try:
@@ -215,24 +206,6 @@ class _Method(types.BoundFunction):
 
 
 register_model(_Method)(lambda known, method: known[method.this])
-
-
-class _PassedWhole(models.TupleModel):
-    """numba takes a tuple apart for each call, into hundreds of numbers for a memory."""
-
-    def get_argument_type(self) -> Any:
-        return self.get_value_type()
-
-    def as_argument(self, builder: Any, value: Any) -> Any:
-        return value
-
-    from_argument = as_argument
-
-
-@register_model(types.NamedTuple)
-def _model(known: Any, kind: Any) -> Any:
-    ours = sources.is_ours(kind.instance_class.__module__)
-    return (_PassedWhole if ours else models.TupleModel)(known, kind)
 
 
 # `overload_method` cannot serve: it would give one name to every named tuple of the process.

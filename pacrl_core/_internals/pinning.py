@@ -12,7 +12,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core.registry import cpu_target
-from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+from numba.extending import NativeValue, models, register_model, unbox
 
 from pacrl_core._internals import jit
 
@@ -23,9 +23,10 @@ class Pinned:
     def __init__(self, value: tuple) -> None:
         self.value, self._kind = value, _Address(numba.typeof(value))
         context = cpu_target.target_context
-        self._layout = np.empty(context.get_abi_sizeof(context.get_value_type(self._kind.to)), "u1")
+        size = context.get_abi_sizeof(context.get_value_type(self._kind.dtype))
+        self._layout = np.empty(size, "u1")
         self._address = self._layout.ctypes.data
-        self._store = self._bound(_store, (self._kind, self._kind.to))
+        self._store = self._bound(_store, (self._kind, self._kind.dtype))
         self._starts: dict[Callable[..., Any], int] = {}
         self.replace(value)
 
@@ -35,7 +36,7 @@ class Pinned:
         self.value = value
 
     def bound(self, function: Callable[..., Any], *examples: Any) -> Callable[..., Any]:
-        """`function` as a kernel, with this as its first argument, to be read by `contents`.
+        """`function` as a kernel, whose first argument points to this: `pinned[0]` is the tuple.
 
         Its other arguments must have the types of the examples. It is valid while this lives.
         """
@@ -55,38 +56,20 @@ class Pinned:
         return functools.partial(kernel.overloads[kinds].entry_point, self._address)
 
 
-class _Address(types.Type):
-    def __init__(self, to: Any) -> None:
-        self.to = to
-        super().__init__(f"address of {to}")
-
-    @property
-    def key(self) -> Any:
-        return self.to
+def _store(pinned: Any, value: tuple) -> None:
+    pinned[0] = value
 
 
-register_model(_Address)(models.OpaqueModel)
-unbox(_Address)(lambda kind, number, c: NativeValue(c.pyapi.long_as_voidptr(number)))
+class _Address(types.CPointer):
+    """A pointer to a tuple, which Python gives as a number."""
 
 
-@intrinsic
-def contents(typing_context: Any, address: Any) -> Any:
-    """In compiled code: the tuple that was pinned."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        layout = context.get_value_type(address.to)
-        return builder.load(builder.bitcast(values[0], layout.as_pointer()))
-
-    return address.to(address), generate
+@register_model(_Address)
+def _model(known: Any, kind: Any) -> Any:
+    return models.PrimitiveModel(known, kind, known[kind.dtype].get_value_type().as_pointer())
 
 
-@intrinsic
-def _write(typing_context: Any, address: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        builder.store(values[1], builder.bitcast(values[0], values[1].type.as_pointer()))
-
-    return types.void(address, value), generate
-
-
-def _store(address: Any, value: tuple) -> None:
-    _write(address, value)
+@unbox(_Address)
+def _unbox(kind: Any, address: Any, c: Any) -> NativeValue:
+    pointer = c.pyapi.long_as_voidptr(address)
+    return NativeValue(c.builder.bitcast(pointer, c.context.get_value_type(kind)))

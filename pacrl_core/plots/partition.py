@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.image import AxesImage
@@ -18,32 +17,14 @@ def heat(ax: Axes, q: np.ndarray) -> AxesImage:
 
 def outlines(ax: Axes, leaves: pd.DataFrame, colour: str = "white") -> PolyCollection:
     """Draw the edges of one step's `leaves` in a `colour`, and return them."""
-    edges = PolyCollection(_boxes(leaves), facecolors="none", edgecolors=colour, linewidths=0.7)
+    edges = PolyCollection(boxes(leaves), facecolors="none", edgecolors=colour, linewidths=0.7)
     ax.add_collection(edges)
     _square(ax)
     return edges
 
 
-def growth(ax: Axes, snapshots: pd.DataFrame, q: np.ndarray) -> FuncAnimation:
-    """An animation of one step's leaves over `q`, with a frame for each episode of `snapshots`.
-
-    `experiments.partitions` makes both.
-    """
-    frames = list(snapshots.groupby("episode"))
-    ax.figure.colorbar(heat(ax, q), label="$Q^*$")
-    edges = outlines(ax, frames[0][1])
-
-    def show(number: int) -> list:
-        episode, leaves = frames[min(number, len(frames) - 1)]
-        edges.set_verts(_boxes(leaves))
-        ax.set_title(f"episode {episode:,}: {len(leaves)} leaves")
-        return [edges]
-
-    pause = 8  # frames, on the last partition
-    return FuncAnimation(ax.figure, show, len(frames) + pause, interval=250)  # type: ignore[arg-type]
-
-
-def _boxes(leaves: pd.DataFrame) -> list[np.ndarray]:
+def boxes(leaves: pd.DataFrame) -> list[np.ndarray]:
+    """The four corners of each of one step's `leaves`."""
     if not {"level", "state_centre", "action_centre"} <= set(leaves):
         raise ValueError("leaves: only a partition of one state and one action dimension is drawn")
     if leaves["step"].nunique() != 1:

@@ -92,7 +92,8 @@ def _memory(name: str, own: Any, pointers: Any, setting: Setting) -> OwnCode:
     points = map(np.zeros, (setting.state_dim, units.action_size, setting.state_dim))
     facts = setting.horizon - 1, setting.zero_reward, stored
     words = np.frombuffer(f"{name}\0{units.describe_actions()}".encode(), np.uint8).copy()
-    return OwnCode(own, *pointers, units.converter(), *points, *facts, np.zeros(2, int), words)
+    fault = np.zeros(2, int)
+    return OwnCode._make([own, *pointers, units.converter(), *points, *facts, fault, words])
 
 
 class Policy(Agent):
@@ -231,7 +232,7 @@ def _functions(agent: CustomAgent, setting: Setting) -> list[Pointer]:
     }
     like = dict(memory=own, h=0, state=np.zeros(1), action=np.zeros(1))
     outcome = dict(reward=0.0, next_state=np.zeros(1), done=False)
-    roles = ("greedy", ACTION, {}), ("act", ACTION, {"rng": rng}), ("learn", NOTHING, outcome)
+    roles: Any = ("greedy", ACTION, {}), ("act", ACTION, {"rng": rng}), ("learn", NOTHING, outcome)
     adapters = [
         (function := getattr(agent, role))
         and adapted(function, _USAGES[role], returns, like | more, readings)

@@ -269,12 +269,12 @@ class OnlineLearner:
 
 
 def _begin(pinned: Any) -> int:
-    pinning.contents(pinned).memory.begin_episode()
+    pinned[0].memory.begin_episode()
     return _DONE
 
 
 def _act(pinned: Any, step: int) -> int:
-    memory, rng, converter, own, unit = pinning.contents(pinned)
+    memory, rng, converter, own, unit = pinned[0]
     if not converter.unit_state(own.state, unit.state):
         return _BAD_STATE
     if not memory.has_room():
@@ -285,7 +285,7 @@ def _act(pinned: Any, step: int) -> int:
 
 
 def _observe(pinned: Any, step: int, reward: float, done: bool) -> int:
-    memory, _, converter, own, unit = pinning.contents(pinned)
+    memory, _, converter, own, unit = pinned[0]
     state, action, next_state = unit
     if not converter.unit_state(own.state, state):
         return _BAD_STATE

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pacrl_core import parallel
-from pacrl_core._internals import jit, pinning, randomness
+from pacrl_core._internals import jit, randomness
 from pacrl_core.continuous.grids.arrays import records
 from pacrl_core.continuous.problems.base import BaseProblem, Simulator, StepFault
 from pacrl_core.continuous.problems.optimum import ROWS
@@ -54,7 +54,7 @@ class Log(NamedTuple):
 
 
 def _regret(pinned: Any, episode: int, states: np.ndarray, actions: np.ndarray, rng: Any) -> float:
-    return pinning.contents(pinned).regret(episode, states, actions, rng)
+    return pinned[0].regret(episode, states, actions, rng)
 
 
 def _play(

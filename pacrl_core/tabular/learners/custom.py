@@ -218,7 +218,7 @@ class CustomLearner(Learner):
         seen = "states, actions, rewards" if self.horizon else ", ".join(_ONE_STEP)
         learning = f"learn(memory, {seen}{', rng' * self.learns_at_random})"
         episode = dict(memory=own, states=states, actions=actions, rewards=rewards, rng=rng)
-        roles = [
+        roles: list[Any] = [
             (self.greedy, f"greedy(memory, {where})", WHOLE, dict(memory=own, step=0, state=0)),
             (self.learn, learning, NOTHING, episode, _ONE_STEP),
             (self.act, "act(memory, state, rng)", WHOLE, dict(memory=own, state=0, rng=rng)),
