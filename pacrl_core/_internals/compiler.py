@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import ir, targetconfig, typed_passes, types
+from numba.core import cgutils, ir, targetconfig, typed_passes, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import register_pass
@@ -120,15 +120,29 @@ class _Lowering(typed_passes.NativeLowering):
 
 
 class _PassedWhole(models.TupleModel):
-    """numba takes a tuple apart for each call, into hundreds of numbers for a memory."""
+    """numba takes a tuple apart for each call, into hundreds of numbers for a memory.
+
+    To copy those can cost more than the call itself does. So ours are passed by their address.
+    """
 
     def get_argument_type(self) -> Any:
-        return self.get_value_type()
+        return self.get_value_type().as_pointer()
 
     def as_argument(self, builder: Any, value: Any) -> Any:
+        return _home(builder, value) or cgutils.alloca_once_value(builder, value)
+
+    def from_argument(self, builder: Any, pointer: Any) -> Any:
+        value = builder.load(pointer)
+        value.home = pointer
         return value
 
-    from_argument = as_argument
+
+def _home(builder: Any, value: Any) -> Any:
+    """Where a tuple already lies, if it is an argument or a part of one. It never changes there."""
+    if hasattr(value, "aggregate") and value.opname == "extractvalue":
+        outer = _home(builder, value.aggregate)
+        return outer and cgutils.gep_inbounds(builder, outer, 0, *value.indices)
+    return getattr(value, "home", None)
 
 
 @register_model(types.NamedTuple)
