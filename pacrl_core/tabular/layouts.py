@@ -33,23 +33,23 @@ def by_state(transitions: Any, rewards: Any) -> Listing:
         )
     if _holds_sparse(transitions):
         raise TypeError("transitions has one matrix for each action: use MDP.from_action_matrices")
-    table = transitions if _is_sparse(transitions) else numbers("transitions", transitions)
-    size = table.shape
-    if _is_sparse(table) and len(size) == 2 and min(size) > 0 and size[0] % size[1] == 0:
-        shape = size[1], size[0] // size[1]
-    elif len(size) == 3 and min(size) > 0 and size[0] == size[2]:
-        shape, table = size[:2], table.reshape(-1, size[0])
-    else:
-        by_actions = len(size) == 3 and size[1] == size[2]
+    size = (table := _matrix("transitions", transitions)).shape
+    dense = len(size) == 3 and size[0] == size[2]
+    if 0 in size or not (dense or (_is_sparse(table) and size[0] % size[-1] == 0)):
         raise ValueError(
-            f"transitions has shape {size}: it must be (S, A, S), or sparse (S*A, S)"
-            + ". For one matrix for each action, (A, S, S), use MDP.from_action_matrices"
-            * by_actions
+            f"transitions has shape {size}: it must be (S, A, S), or sparse (S*A, S). For one"
+            " matrix for each action, (A, S, S), use MDP.from_action_matrices"
         )
     _require_one_order(rewards)
-    pair, successor, probability = _entries(table)
-    reward = _rewards_at(rewards, shape, pair, successor)
-    return Listing(range(shape[0]), range(shape[1]), pair, successor, probability, reward)
+    table, n_states = table.reshape(-1, size[0]) if dense else table, size[-1]
+    # A row with no entries gets one of 0, by which a reward of -inf can forbid it.
+    pair, successor = table.nonzero()
+    empty = np.flatnonzero(np.bincount(pair, minlength=table.shape[0]) == 0)
+    pair, successor = np.r_[pair, empty], np.r_[successor, 0 * empty]
+    probability = numbers("transitions", table[pair, successor]).ravel()
+    shape = n_states, table.shape[0] // n_states
+    reward = _rewards_at(_matrix("rewards", rewards), shape, pair, successor)
+    return Listing(range(n_states), range(shape[1]), pair, successor, probability, reward)
 
 
 def by_action(matrices: Any, rewards: Any) -> Listing:
@@ -57,12 +57,9 @@ def by_action(matrices: Any, rewards: Any) -> Listing:
     if isinstance(matrices, Mapping) or not np.iterable(matrices) or _is_sparse(matrices):
         raise TypeError("matrices must be a list of matrices, in the order of the actions")
     matrices = list(matrices)
-    if _holds_sparse(rewards) or (
-        not _is_sparse(rewards) and numbers("rewards", rewards, True).ndim == 3
-    ):
-        _require_one_order(*matrices, *rewards)
-        return by_state(_interleaved("matrices", matrices), _interleaved("rewards", rewards))
-    _require_one_order(*matrices, rewards)
+    by_transition = _holds_sparse(rewards) or _matrix("rewards", rewards).ndim == 3
+    _require_one_order(*matrices, *(rewards if by_transition else [rewards]))
+    rewards = _interleaved("rewards", rewards) if by_transition else rewards
     return by_state(_interleaved("matrices", matrices), rewards)
 
 
@@ -163,6 +160,14 @@ def distributions(
     return probability / totals[row]
 
 
+def _matrix(name: str, value: Any) -> Any:
+    """A sparse matrix with each entry once and in order, or else an array of `numbers`."""
+    if not _is_sparse(value):
+        return numbers(name, value, forbids=True)
+    require_memory(40 * max(value.shape[0], value.nnz), "this MDP")
+    return value.tocoo().tocsr()
+
+
 def _is_sparse(value: Any) -> bool:
     return hasattr(value, "tocoo")
 
@@ -186,7 +191,7 @@ def _require_one_order(*given: Any) -> None:
 
 def _interleaved(name: str, given: Any) -> Any:
     """One matrix for each action, as one array (S, A, S), or one sparse matrix (S A, S)."""
-    matrices = [each if _is_sparse(each) else numbers(name, each, True) for each in given]
+    matrices = [_matrix(name, each) for each in given]
     sizes = {matrix.shape for matrix in matrices}
     if len(sizes) != 1 or len(size := min(sizes)) != 2 or not 0 < size[0] == size[1]:
         raise ValueError(
@@ -201,41 +206,19 @@ def _interleaved(name: str, given: Any) -> Any:
     return stack[np.arange(stack.shape[0]).reshape(-1, size[0]).T.ravel()]
 
 
-def _entries(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, column and value of each non-zero entry, dense or sparse.
-
-    An empty row gets one entry of 0, by which a reward of -inf can forbid it.
-    """
-    if _is_sparse(matrix):
-        require_memory(40 * max(matrix.shape[0], matrix.nnz), "this MDP")
-        matrix = matrix.tocoo(copy=True)
-        matrix.sum_duplicates()
-        row, column, values = (
-            matrix.row.astype(int),
-            matrix.col,
-            numbers("transitions", matrix.data),
-        )
-    else:
-        row, column = np.nonzero(matrix)
-        values = matrix[row, column]
-    empty = np.flatnonzero(np.bincount(row, minlength=matrix.shape[0]) == 0)
-    return np.r_[row, empty], np.r_[column, 0 * empty], np.r_[values, 0 * empty]
-
-
 def _rewards_at(
     rewards: Any, shape: tuple[int, int], pair: np.ndarray, successor: np.ndarray
 ) -> np.ndarray:
     """The reward of each outcome, from rewards by state, by pair or by transition."""
-    if _is_sparse(rewards) and rewards.shape == (shape[0] * shape[1], shape[0]):
-        return numbers("rewards", rewards.tocsr()[pair, successor], forbids=True).ravel()
-    small = _is_sparse(rewards) and rewards.shape == shape
-    table = numbers("rewards", rewards.toarray() if small else rewards, forbids=True)
     state, action = np.divmod(pair, shape[1])
-    if table.shape == (*shape, shape[0]):
-        return table[state, action, successor]
-    if table.shape in (shape, shape[:1], (shape[0], 1)):
+    if _is_sparse(rewards) and rewards.shape == (shape[0] * shape[1], shape[0]):
+        return numbers("rewards", rewards[pair, successor], forbids=True).ravel()
+    if rewards.shape == (*shape, shape[0]):
+        return rewards[state, action, successor]
+    if rewards.shape in (shape, shape[:1], (shape[0], 1)):
+        table = _matrix("rewards", rewards.toarray()) if _is_sparse(rewards) else rewards
         return np.broadcast_to(table.reshape(shape[0], -1), shape)[state, action]
     raise ValueError(
-        f"rewards has shape {table.shape}: it must be {shape[:1]} by state, {shape} by state and"
+        f"rewards has shape {rewards.shape}: it must be {shape[:1]} by state, {shape} by state and"
         " action, or by transition, laid out like the transitions"
     )

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 import numpy as np
 from pydantic import Field
 
-from pacrl_core.checks import Index, Number, Unit, check, require_memory
+from pacrl_core.checks import Number, Unit, check, require_memory
 from pacrl_core.tabular import layouts, tables
 
 if TYPE_CHECKING:
@@ -215,18 +215,13 @@ class MDP:
         self.__setstate__({"start": self._start(start)})
 
     def _start(self, start: Any) -> np.ndarray:
-        if start is None:
-            return np.eye(1, self.n_states, int(self.terminal.argmin()))[0]
+        start = self.states[self.terminal.argmin()] if start is None else start
+        if np.isscalar(start) or (isinstance(start, Hashable) and isinstance(self.states, tuple)):
+            start = {start: 1}
         if hasattr(start, "keys"):
             weights, given = np.zeros(self.n_states), dict(start)
             places = layouts.places("start", given, self.states)
             weights[places] = layouts.numbers("start", [*given.values()])
-        elif not isinstance(self.states, range) and isinstance(start, Hashable):
-            return self._start({start: 1})
-        elif np.ndim(start) == 0:
-            if (state := check("start", start, Index)) >= self.n_states:
-                raise ValueError(f"start={state}: the states are 0 to {self.n_states - 1}")
-            return np.eye(1, self.n_states, state)[0]
         elif (weights := layouts.numbers("start", start)).shape != (self.n_states,):
             raise ValueError(f"start has shape {weights.shape}: it must be ({self.n_states},)")
         return layouts.distributions(np.zeros(self.n_states, int), weights, 1, lambda _: "start")
