@@ -59,6 +59,10 @@ class _Part(_Unoptimised):
 
     codegen = property(lambda self: self)  # so that numba calls `set_env` here
 
+    def add_ir_module(self, module: Any) -> None:
+        if module.name != "cfunc_wrapper":  # numba writes one for its own functions, for C to call
+            super().add_ir_module(module)
+
     def set_env(self, name: str, environment: Any) -> None:
         """Only a function that calls Python, as `print` does, needs its environment."""
         if any(function.name.startswith("Py") for function in self._final_module.functions):

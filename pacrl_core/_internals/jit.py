@@ -23,6 +23,7 @@ from numba.core import cgutils, serialize, types
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import (
     intrinsic,
@@ -161,6 +162,7 @@ class _KernelCache(NullCache):
         # numba would first import all that it can compile, which is a third of a warm start.
         if (stored := store.load(*self._place(signature, context.codegen()))) is store.MISSING:
             return None
+        rtsys.initialize(context)  # of all that, only its allocator can be wanted
         machine_code, reduced = stored
         for callee in machine_code[:-1]:
             context.codegen().unserialize_library(callee)

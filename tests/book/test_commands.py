@@ -121,7 +121,11 @@ def test_a_figure_that_no_notebook_makes_fails_the_check(stored, clone):
 
 @pytest.mark.parametrize(
     ("code", "cause"),
-    [("1 / 0", "ZeroDivisionError"), ("print(book.__file__)", "a path of this machine")],
+    [
+        ("1 / 0", "ZeroDivisionError"),
+        ("import os; os._exit(1)", "Kernel died"),
+        ("print(book.__file__)", "a path of this machine"),
+    ],
 )
 def test_a_failed_run_changes_nothing(clone, write_notebook, code, cause):
     (clone / "figures/01_line.png").write_bytes(b"out of date")
