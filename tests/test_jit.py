@@ -68,6 +68,17 @@ def test_a_kernel_that_calls_another_is_loaded_with_it(package_copy):
     assert package_copy.run(ASK + callee + "print(scaled(4), answer(1))") == "26 loaded\n8 8"
 
 
+def test_a_kernel_that_is_loaded_for_an_inlined_caller_can_be_called_from_python(package_copy):
+    between = "@jit.inline\ndef through(x):\n    return scaled(x)\n"
+    package_copy.write("tabular/callee.py", CALLEE.format(2).replace("inline", "kernel") + between)
+    package_copy.write(
+        "tabular/kernel.py", KERNEL.replace("scaled", "through").format("tabular.callee", 1)
+    )
+    callee = "from pacrl_core.tabular.callee import scaled\nprint(scaled(4))"
+    assert package_copy.run(callee) == "8"
+    assert package_copy.run(ASK + callee) == "21 compiled\n8"
+
+
 def test_an_inlined_function_can_print(capsys):
     show = jit.inline(lambda x: print("x is", x))
     jit.kernel(lambda x: show(min(x, 3)))(5)

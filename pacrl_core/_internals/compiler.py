@@ -13,10 +13,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import cgutils, ir, targetconfig, typed_passes, types
+from numba.core import cgutils, ir, typed_passes, types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.core.compiler_machinery import register_pass
+from numba.core.compiler_machinery import _pass_registry, register_pass
 from numba.core.lowering import Lower
 from numba.extending import models, register_model
 
@@ -172,25 +172,28 @@ class Lean(Compiler):
         return super().compile_extra(function)
 
 
+def _choose_library(state: Any) -> bool:
+    module = state.func_id.modname
+    is_helper = module.startswith("numba.") or sources.is_ours(module)
+    if is_helper and state.flags.no_cpython_wrapper and state.library is None:
+        state.library = _Part(state.targetctx.codegen(), state.func_id.func_qualname)
+    return False
+
+
 @contextlib.contextmanager
-def sparing(codegen: Any) -> Iterator[None]:
+def sparing() -> Iterator[None]:
     """While this lasts, numba's own functions, such as `min`, are only translated too.
 
     Nor is garbage looked for among the millions of objects that it makes, which gains an eighth.
     """
-    usual, collecting = codegen.create_library, gc.isenabled()
-
-    def create_library(name: str) -> Any:
-        callers = targetconfig.ConfigStack()
-        is_inner = len(callers) > 1 and callers.top().no_cpython_wrapper
-        return _Part(codegen, name) if is_inner else usual(name)
-
+    lowering = _pass_registry.get(typed_passes.NativeLowering).pass_inst
+    usual, collecting = lowering.run_initialization, gc.isenabled()
     try:
-        codegen.create_library = create_library
+        lowering.run_initialization = _choose_library
         gc.disable()
         yield
     finally:
-        codegen.create_library = usual
+        lowering.run_initialization = usual
         if collecting:
             gc.freeze()  # these two make the new objects old, without a look at them
             gc.unfreeze()

@@ -118,7 +118,7 @@ def dispatcher(function: Callable[..., Any], **options: Any) -> Any:
     usual = compiled.compile
 
     def compile_here(signature: Any) -> Any:
-        with global_compiler_lock, sparing(compiled.targetctx.codegen()):
+        with global_compiler_lock, sparing():
             return usual(signature)
 
     def compile_aside(signature: Any) -> Any:
