@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from pacrl_book import exercises
+from pacrl_core import continuous
 from pacrl_core.plots import partition, style
 
 PEAK, HORIZON = 0.75, 5
@@ -47,6 +48,15 @@ def area_with_gap_under(limit: float, lam: float) -> str:
     states, actions = (np.arange(500) + 0.5) / 500, (edges[1:] + edges[:-1]) / 2
     area = ((exact_gap(lam, states[:, None], actions) <= limit) @ np.diff(edges)).mean()
     return f"{100 * area:.{max(1 - math.floor(math.log10(100 * area)), 0)}f}%"
+
+
+def losses_by_level(problem: continuous.Oil, leaves: pd.DataFrame) -> pd.DataFrame:
+    """For each level of one step's `leaves`: their number, area, and mean V* - Q* at the centre."""
+    solution, (step,) = continuous.solve(problem), leaves["step"].unique()
+    states, actions = leaves["state_centre"], leaves["action_centre"]
+    losses = solution.v(step, states) - solution.q(step, states, actions)
+    levels = leaves.assign(loss=losses, area=0.25 ** leaves["level"]).groupby("level")
+    return levels.agg(leaves=("loss", "size"), area=("area", "sum"), mean_loss=("loss", "mean"))
 
 
 def agreement(plain: ArrayLike, compiled: ArrayLike) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pacrl_book import exercises
+from pacrl_book import exercises, paper_plots
 from pacrl_core.experiments import paper
 
 RULES = [rule.name for rule in paper.BASELINES]
@@ -16,13 +16,13 @@ BETTER_RULE = "the better plain rule"
 
 def with_better_rule(summary: pd.DataFrame) -> pd.DataFrame:
     """Regret by problem and agent, where one column has the lesser of the two rules' regrets."""
-    regrets = paper.table(summary, "regret")
+    regrets = paper_plots.table(summary, "regret")
     return regrets.drop(columns=RULES).assign(**{BETTER_RULE: regrets[RULES].min(axis=1)})
 
 
 def rules_against_learners(summary: pd.DataFrame) -> str:
     """A sentence on how often the better rule beats all learners, and the worse loses to all."""
-    regrets = paper.table(summary, "regret")
+    regrets = paper_plots.table(summary, "regret")
     rules, learners = regrets[RULES], regrets.drop(columns=RULES)
     wins = (rules.min(axis=1) < learners.min(axis=1)).sum()
     losses = (rules.max(axis=1) > learners.max(axis=1)).sum()

@@ -1,4 +1,4 @@
-"""The figures and the table that the oil and ambulance chapters share."""
+"""The rivals, tables and figures that the oil and ambulance chapters share."""
 
 from collections.abc import Iterable, Mapping
 
@@ -8,12 +8,49 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
-from pacrl_core.continuous import Result
-from pacrl_core.experiments import paper
+from pacrl_core.continuous import AnalysedAdaMB, KernelUCBVI, Result, Sweep
+from pacrl_core.experiments.partitions import snapshots
 from pacrl_core.plots import comparison, partition, style
 from pacrl_core.plots.estimates import plain_ticks
 
+RIVALS = [AnalysedAdaMB(), KernelUCBVI(update="full"), KernelUCBVI(update="greedy")]
+TWO_AMBULANCE_RIVALS = [
+    AnalysedAdaMB(),
+    # As coarse as the net, which has five points on each axis. The full form would take minutes.
+    KernelUCBVI(update="greedy", bandwidth=0.1, min_dist=0.2, actions=5),
+]
 _ROUNDING = 1e-6  # a ratio of regrets below this is 0
+
+
+def partitions(results: Sweep, step: int) -> dict[str, pd.DataFrame]:
+    """One step's final leaves with seed 0, for the adaptive agents of the authors' figure."""
+    chosen = [results.select(agent=name)[0] for name in ("AdaQL", "Ada-MB full")]
+    return {r.agent.name: snapshots(r.problem, r.agent, r.episodes[-1:], step) for r in chosen}
+
+
+def table(summary: pd.DataFrame, measure: str) -> pd.DataFrame:
+    """One measure of a sweep's summary, by problem (rows) and agent (columns), in its order."""
+    wide = summary.pivot_table(measure, "problem", "agent", sort=False)
+    return wide.rename_axis(index=None, columns=None)
+
+
+def standings(summary: pd.DataFrame, against: str) -> pd.DataFrame:
+    """Each agent over all settings.
+
+    Its regret and cells are geometric means of the ratio to the agent `against`. It is `best` where
+    its mean regret is the least, and `clearly_best` where its interval also lies below all others.
+    """
+    regret, cells = table(summary, "regret"), table(summary, "cells")
+    low, high = table(summary, "regret_low"), table(summary, "regret_high")
+    clear = {agent: high[agent] < low.drop(columns=agent).min(axis=1) for agent in regret}
+    return pd.DataFrame(
+        {
+            "regret_ratio": regret.div(regret[against], axis=0).apply(stats.gmean),
+            "cells_ratio": cells.div(cells[against], axis=0).apply(stats.gmean),
+            "best": regret.eq(regret.min(axis=1), axis=0).sum(),
+            "clearly_best": pd.DataFrame(clear).sum(),
+        }
+    ).rename_axis("agent")
 
 
 def four_panels(
@@ -62,7 +99,7 @@ def overview(regrets: pd.DataFrame, against: str, scale: str = "log") -> Figure:
 
 def winners(summary: pd.DataFrame) -> pd.DataFrame:
     """By problem: the agent with the least mean regret, that regret, and Ada-MB full's."""
-    regrets = paper.table(summary, "regret")
+    regrets = table(summary, "regret")
     numbers = pd.DataFrame(
         {"its regret": regrets.min(axis=1), "Ada-MB full": regrets["Ada-MB full"]}
     )

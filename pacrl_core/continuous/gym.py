@@ -13,10 +13,9 @@ from pacrl_core._internals import jit, randomness
 from pacrl_core.checks import Count, Index, checked, require_extra
 from pacrl_core.continuous.agents.base import Agent
 from pacrl_core.continuous.playing.learner import OnlineLearner
-from pacrl_core.continuous.playing.loop import ActionFault
 from pacrl_core.continuous.problems.base import BaseProblem, Range, StepFault
 from pacrl_core.continuous.setting import Horizon, setting_in
-from pacrl_core.continuous.units import ROUNDING, Converter, Units, bounds_of, from_unit
+from pacrl_core.continuous.units import ROUNDING, Units, bounds_of, from_unit
 
 require_extra("gymnasium", "gymnasium")
 
@@ -66,14 +65,12 @@ class ProblemEnv(gymnasium.Env):
 
     @checked
     def __init__(self, problem: BaseProblem, render_mode: None = None) -> None:
-        self.problem, self._world, units = problem, problem.world(), problem.units()
+        self.problem, self._world, self._units = problem, problem.world(), problem.units()
         self.observation_space = spaces.Box(*problem.state_box.T, dtype=np.float64)
         self.action_space = spaces.Box(*problem.action_box.T, dtype=np.float64)
-        if units.actions:
-            self.action_space = spaces.Discrete(len(units.actions))
-            units = units.replace(actions=range(len(units.actions)))
-        self._units, self._converter = units, units.converter()
-        self._action = np.empty(units.action_size)  # as an agent would see it
+        if self._units.actions:
+            self.action_space = spaces.Discrete(len(self._units.actions))
+            self._units = self._units.replace(actions=range(self.action_space.n))
         self._state, self._step, self._ended = np.zeros(len(problem.state_box)), 0, True
         self._rng: np.random.Generator | None = None  # `np_random`, as kernels take it
 
@@ -94,16 +91,13 @@ class ProblemEnv(gymnasium.Env):
         """Take an action, and return the observation, reward, terminated, truncated and `info`."""
         if self._ended:
             raise gymnasium.error.ResetNeeded("no episode is under way: call reset")
-        given, reached = np.array(action, float).ravel(), np.empty_like(self._state)
+        taken = self._units.unit_actions("action", np.ravel(action), are_floats=False)
         if self._rng is None or self._rng.bit_generator is not self.np_random.bit_generator:
             self._rng = randomness.shared(self.np_random)
-        dynamics, points = self._world.dynamics, (self._state, given, self._action, reached)
-        advance = jit.specialised(_advance, dynamics)
+        dynamics, reached = self._world.dynamics, np.empty_like(self._state)
+        advance = jit.specialised(type(dynamics).advance, dynamics)
         try:
-            reward, done = advance(dynamics, self._converter, self._step, points, self._rng)
-        except ActionFault:
-            wanted = self._units.describe_actions()
-            raise ValueError(f"action={action}: it must be {wanted}") from None
+            reward, done = advance(dynamics, self._step, self._state, taken, reached, self._rng)
         except StepFault:
             raise ValueError(self.problem.explain(dynamics)) from None
         self._state, self._step = reached, self._step + 1
@@ -269,12 +263,3 @@ def _member(space: Any, action: Any) -> Any:
     if not _is_real(space):
         return np.rint(action).astype(space.dtype)
     return action.astype(space.dtype).clip(space.low, space.high)
-
-
-def _advance(
-    dynamics: Any, converter: Converter, step: int, points: tuple, rng: np.random.Generator
-) -> tuple[float, bool]:
-    state, given, action, next_state = points
-    if len(given) != len(action) or not converter.unit_action(given, action):
-        raise ActionFault
-    return dynamics.advance(step, state, action, next_state, rng)

@@ -57,18 +57,14 @@ def read(path: str | os.PathLike) -> tuple[str, dict[str, np.ndarray]]:
     """The label and the arrays of a file, which are then safe for compiled code to follow."""
     content = Path(path).expanduser().read_bytes()
     try:
-        with zipfile.ZipFile(io.BytesIO(content)) as entries:
-            require_memory(sum(entry.file_size for entry in entries.infolist()), "it")
-            if broken := entries.testzip():
-                raise ValueError(f"the checksum of {broken} is wrong")
-        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
-            if str(archive.get("format")) != FORMAT:
-                raise ValueError("it does not say that it is a policy")
-            version = int(archive["version"])
-            if version <= VERSION:
-                arrays = {name: archive[name] for name in _ARRAYS}
-                _check(arrays)
-                return str(archive["label"]), arrays
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:  # which tests each entry's checksum
+            require_memory(sum(entry.file_size for entry in archive.infolist()), "it")
+            found = {Path(n).stem: np.load(io.BytesIO(archive.read(n))) for n in archive.namelist()}
+        if str(found.get("format")) != FORMAT:
+            raise ValueError("it does not say that it is a policy")
+        if (version := int(found["version"])) <= VERSION:
+            _check(found)
+            return str(found["label"]), {name: found[name] for name in _ARRAYS}
     except Exception as error:  # zipfile, zlib and numpy each have several kinds
         raise ValueError(f"{path} is damaged, or is not a saved policy ({error})") from None
     raise ValueError(
@@ -79,10 +75,8 @@ def read(path: str | os.PathLike) -> tuple[str, dict[str, np.ndarray]]:
 
 def _check(arrays: dict[str, np.ndarray]) -> None:
     for name, (kinds, dimensions) in _ARRAYS.items():
-        array = arrays[name]
-        if not (
-            array.dtype.kind in kinds and array.ndim in dimensions and np.isfinite(array).all()
-        ):
+        each = arrays[name]
+        if not (each.dtype.kind in kinds and each.ndim in dimensions and np.isfinite(each).all()):
             raise ValueError(f"{name} is not an array of the right kind")
     horizon, axes, box = arrays["horizon"], arrays["axes"], np.atleast_2d(arrays["state_bounds"])
     if box.shape[1] != 2 or np.any(box[:, 0] >= box[:, 1]):

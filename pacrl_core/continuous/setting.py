@@ -1,11 +1,11 @@
 """What an agent is told of its problem."""
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from pacrl_core.checks import Count, Number, Real, Spec
+from pacrl_core.checks import Count, Index, Number, Real, Spec, check
 from pacrl_core.continuous.units import Units, bounds_of
 
 Horizon = Annotated[int, Field(ge=1, le=100_000), Number]
@@ -107,26 +107,20 @@ class Setting(Spec):
 
 
 def setting_in(
-    units: Units,
-    horizon: int,
-    episodes: int | None,
-    ends_early: bool,
-    lipschitz: Lipschitz | None = None,
+    units: Units, horizon: int, episodes: int | None, ends_early: bool, slopes: Any = None
 ) -> Setting:
-    """What an agent is told of a problem in these units, whose Lipschitz constants are in them."""
-    low, high = units.reward_range
-    width = high - low
-    if lipschitz:
-        lipschitz = Lipschitz(
-            lipschitz.reward / width, lipschitz.transition, lipschitz.value / width
-        )
-    return Setting(
-        horizon,
-        len(units.state_box),
-        1 if units.actions else len(units.action_box),
-        episodes,
-        lipschitz,
-        len(units.actions) if units.actions else None,
-        (0 - low) / width if ends_early else 0.0,
-        units,
-    )
+    """What an agent is told of a problem in these units, whose Lipschitz `slopes` are in them."""
+    (low, high), listed = units.reward_range, units.actions and len(units.actions)
+    sizes = len(units.state_box), 1 if listed else len(units.action_box)
+    zero_reward = (0 - low) / (high - low) if ends_early else 0.0
+    slopes = slopes and Lipschitz(*np.divide(slopes, (high - low, 1, high - low)))
+    return Setting(horizon, *sizes, episodes, slopes, listed, zero_reward, units)
+
+
+def step_within(horizon: int, step: int, name: str = "step") -> int:
+    """A step that a reader gave, checked."""
+    if type(step) is not int or step < 0:
+        step = check(name, step, Index)
+    if step >= horizon:
+        raise ValueError(f"{name}={step}: steps run from 0 to {horizon - 1}")
+    return step

@@ -79,6 +79,17 @@ class Units(Spec):
             return from_unit(self.action_box, actions)
         return listed[np.minimum((actions[..., 0] * len(listed)).astype(int), len(listed) - 1)]
 
+    def unit_actions(self, name: str, given: Any, are_floats: bool) -> np.ndarray:
+        """A reader's actions, checked, as an agent has them."""
+        listed = self.listed_actions
+        if listed is None:
+            return unit_points(self.action_box, name, given, are_floats)
+        points = _points(name, given, self.action_size, are_floats)
+        nearest = np.abs(points[..., None, :] - listed).sum(axis=-1).argmin(axis=-1)
+        close = np.isclose(points, listed[nearest], ROUNDING, ROUNDING**2)
+        _require(name, points, close, self.describe_actions())
+        return listed_points(len(listed))[nearest]
+
     def describe_actions(self) -> str:
         """What an action must be, for a message."""
         return f"one of {list(self.actions)}" if self.actions else describe(self.action_box)
@@ -156,20 +167,29 @@ def with_rounding(ranges: np.ndarray) -> np.ndarray:
     return np.hstack([ranges, ranges + allowance * [-1, 1]])
 
 
-def points_in(ranges: np.ndarray, name: str, given: Any, are_floats: bool) -> np.ndarray:
-    """A reader's points, checked against `with_rounding` of a box. Coordinates end the shape."""
-    box, (low, high, least, most) = ranges[:, :LEAST], ranges.T
+def unit_points(box: np.ndarray, name: str, given: Any, are_floats: bool) -> np.ndarray:
+    """A reader's points of a box, checked, as points of the unit cube."""
+    points = _points(name, given, len(box), are_floats)
+    low, high, least, most = with_rounding(box).T
+    _require(name, points, (least <= points) & (points <= most), describe(box))
+    return to_unit(box, points.clip(low, high))
+
+
+def _points(name: str, given: Any, size: int, are_floats: bool) -> np.ndarray:
+    """Points as a reader holds them, with their coordinates along the last axis."""
     try:
         points: np.ndarray = np.ma.filled(np.ma.asarray(given, dtype=float), np.nan)
     except (TypeError, ValueError):
         raise ValueError(f"{name}={reprlib.repr(given)}: it must be made of numbers") from None
     points = points[..., None] if are_floats else np.atleast_1d(points)
-    if points.shape[-1] != len(box):
-        raise ValueError(f"{name} of shape {np.shape(given)}: the last axis must be {len(box)}")
-    outside = points[~np.all((least <= points) & (points <= most), axis=-1)]
-    if len(outside):
-        raise ValueError(f"{name}: {outside[0].squeeze()} is not {describe(box)}")
-    return points.clip(low, high)
+    if points.shape[-1] != size:
+        raise ValueError(f"{name}={reprlib.repr(given)}: its last axis must have the length {size}")
+    return points
+
+
+def _require(name: str, points: np.ndarray, valid: np.ndarray, wanted: str) -> None:
+    if not valid.all():
+        raise ValueError(f"{name}={points[~valid.all(axis=-1)][0].squeeze()}: it must be {wanted}")
 
 
 def bounds_of(box: np.ndarray) -> np.ndarray:

@@ -36,25 +36,8 @@ def snapshots(
 def optimal_q(problem: BaseProblem, step: int, pixels: int = 256) -> np.ndarray:
     """Q* of a `step` at the centres of `pixels` by `pixels` boxes, with a row for each action."""
     centres = (np.arange(pixels) + 0.5) / pixels
-    return continuous.solve(problem).q(step, *_in_own_units(problem, centres, centres[:, None]))
-
-
-def losses_by_level(problem: BaseProblem, leaves: pd.DataFrame) -> pd.DataFrame:
-    """For each level of one step's `leaves`: their number, area, and mean V* - Q* at the centre."""
-    solution, (step,) = continuous.solve(problem), leaves["step"].unique()
-    centres = leaves[["state_centre", "action_centre"]].to_numpy().T
-    states, actions = _in_own_units(problem, *centres)
-    losses = solution.v(step, states) - solution.q(step, states, actions)
-    sides, listed = 0.5 ** leaves["level"], problem.listed_actions
-    areas = sides * (sides if listed is None else 1 / len(listed))
-    levels = leaves.assign(loss=losses, area=areas).groupby("level")
-    return levels.agg(leaves=("loss", "size"), area=("area", "sum"), mean_loss=("loss", "mean"))
-
-
-def _in_own_units(
-    problem: BaseProblem, states: np.ndarray, actions: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    if len(problem.state_box) > 1 or problem.units().action_size > 1:
+    units = problem.units()
+    if len(problem.state_box) > 1 or units.action_size > 1:
         raise ValueError(f"{problem.name}: states and actions must have one coordinate each")
-    own_actions = problem.units().own_actions(actions[..., None])
-    return from_unit(problem.state_box, states[..., None])[..., 0], own_actions[..., 0]
+    states, actions = from_unit(problem.state_box, centres), units.own_actions(centres[:, None])
+    return continuous.solve(problem).q(step, states, actions)

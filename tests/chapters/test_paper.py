@@ -26,7 +26,7 @@ def test_standings_by_hand():
         [("p", "a", 2, 10), ("p", "b", 8, 10), ("q", "a", 4, 10), ("q", "b", 4.5, 40)],
         columns=["problem", "agent", "regret", "cells"],
     ).eval("regret_low = regret - 1\nregret_high = regret + 1")
-    standings = paper.standings(summary, against="a")
+    standings = figures.standings(summary, against="a")
     assert standings.loc["a"].tolist() == [1, 1, 2, 1]
     assert standings.loc["b"].tolist() == pytest.approx([4.5**0.5, 2, 0, 0])
 
@@ -51,7 +51,7 @@ def test_a_reward_curve_averages_the_episodes_between_records(results):
 
 
 def test_the_panels_draw_leaves_that_tile_the_square(results):
-    leaves = paper.partitions(results, step=1)
+    leaves = figures.partitions(results, step=1)
     figure, _ = figures.four_panels(results, 4.5, leaves, partitions.optimal_q(PROBLEM, 1, 8))
     boxes = [path.get_extents() for path in figure.axes[2].collections[0].get_paths()]
     assert sum(box.width * box.height for box in boxes) == 1
@@ -124,5 +124,3 @@ def test_a_readers_problem_is_read_in_its_own_units(actions, monkeypatch):
     problem = continuous.Problem(step, 1, (10, 18), reward_range=(0, 30), start=12, **actions)
     expected = np.add.outer([-3, -1, 1, 3], [11, 13, 15, 17])
     np.testing.assert_allclose(partitions.optimal_q(problem, 0, pixels=4), expected, atol=1e-6)
-    leaves = partitions.snapshots(problem, continuous.AdaQL(), [9], step=0)
-    assert partitions.losses_by_level(problem, leaves)["area"].sum() == 1

@@ -51,7 +51,7 @@ BAD = [
     (lambda: run(Oil(), AdaMB(lambda visits, level: np.nan)), "bonus function returned NaN"),
     (lambda: continuous.solve(Ambulance(fleet=4)), "not known"),
     (lambda: continuous.solve(Oil()).v(5, 0.5), "step=5"),
-    (lambda: continuous.solve(Oil()).q(0, 0.5, [0.1, 2]), "actions: 2.0 is not"),
+    (lambda: continuous.solve(Oil()).q(0, 0.5, [0.1, 2]), "actions=2.0: it must be"),
     (lambda: continuous.compare(Oil(), AdaMB(), tuning_seeds=20), "share 0"),
     (lambda: NetQL().learner(), "episodes=None"),
     (lambda: continuous.AnalysedAdaMB().learner(episodes=10), "lipschitz=None"),

@@ -166,11 +166,11 @@ def test_an_action_comes_as_the_step_takes_it():
     ("call", "message"),
     [
         (lambda policy: policy(3, 1), "steps run from 0 to 2"),
-        (lambda policy: policy(0, [1, 21]), r"state: 21.0 is not a number in \[0, 20\]"),
-        (lambda policy: policy(0, np.nan), "state: nan"),
+        (lambda policy: policy(0, [1, 21]), r"state=21.0: it must be a number in \[0, 20\]"),
+        (lambda policy: policy(0, np.nan), "state=nan"),
         (lambda policy: policy(0, "full"), "numbers"),
         (lambda policy: run(Oil(), policy), "is for 3 steps"),
-        (lambda policy: run(LISTED_SHOP, policy), "not one of"),
+        (lambda policy: run(LISTED_SHOP, policy), "must be one of"),
     ],
 )
 def test_a_trained_policy_refuses_what_it_is_not_for(call, message):

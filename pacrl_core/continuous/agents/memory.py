@@ -24,10 +24,13 @@ from typing import Any
 
 import numpy as np
 
+from pacrl_core import parallel
 from pacrl_core._internals import jit
 from pacrl_core.continuous.grids.arrays import Costs
 from pacrl_core.continuous.grids.table import Frame, frame
-from pacrl_core.continuous.playing.loop import Transition
+from pacrl_core.continuous.playing.loop import ActionFault, Transition
+
+_SLICE = 1024  # states between looks for Ctrl-C
 
 
 @jit.methods
@@ -87,3 +90,20 @@ class FixedSize:
     def leaves(self) -> Frame:
         """None: it keeps no table of Q values that we could read."""
         return frame(**dict.fromkeys(("step", "state_centre", "action_centre", "q"), np.empty(0)))
+
+
+def greedy_actions(memory: Any, steps: np.ndarray, states: np.ndarray, size: int) -> np.ndarray:
+    """A memory's best action, of `size` coordinates, for each step and row of `states`."""
+    actions, kernel = np.empty((len(steps), size)), jit.specialised(_fill_greedy, memory)
+    for first in range(0, len(steps), _SLICE):
+        parallel.checkpoint()
+        try:
+            kernel(memory, *(each[first : first + _SLICE] for each in (steps, states, actions)))
+        except ActionFault:
+            raise ValueError(memory.explain()) from None
+    return actions
+
+
+def _fill_greedy(memory: Any, steps: np.ndarray, states: np.ndarray, actions: np.ndarray) -> None:
+    for row in range(len(steps)):
+        memory.greedy(steps[row], states[row], actions[row])

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pacrl_core._internals import jit
-from pacrl_core.checks import Index, check
 from pacrl_core.continuous import policy_file
 from pacrl_core.continuous.agents.base import Agent
-from pacrl_core.continuous.agents.memory import FixedSize
-from pacrl_core.continuous.setting import Setting
-from pacrl_core.continuous.units import Converter, describe, points_in, to_unit, with_rounding
+from pacrl_core.continuous.agents.memory import FixedSize, greedy_actions
+from pacrl_core.continuous.setting import Setting, step_within
+from pacrl_core.continuous.units import describe, unit_points
 
 
 class _Nodes(NamedTuple):
@@ -25,18 +24,14 @@ class _Nodes(NamedTuple):
 
 @jit.methods
 class TreeRule(FixedSize, _Nodes):
-    """The trees of `policy_file`, as a memory."""
+    """The trees of `policy_file`, as a memory. Its actions may be in any units."""
 
-    def leaf(self, step: int, state: np.ndarray) -> int:
+    def greedy(self, step: int, state: np.ndarray, action: np.ndarray) -> None:
         node = step
         while self.axes[node] >= 0:
             node = self.links[node] + (state[self.axes[node]] >= self.thresholds[node])
-        return self.links[node]
-
-    def greedy(self, step: int, state: np.ndarray, action: np.ndarray) -> None:
-        leaf = self.leaf(step, state)
         for axis in range(len(action)):
-            action[axis] = self.actions[leaf, axis]
+            action[axis] = self.actions[self.links[node], axis]
 
 
 class PolicyTrees:
@@ -44,15 +39,13 @@ class PolicyTrees:
 
     def __init__(self, arrays: dict[str, np.ndarray]) -> None:
         self.arrays, cuts = arrays, arrays["axes"] >= 0
-        self.ranges = with_rounding(np.atleast_2d(arrays["state_bounds"]))
         thresholds = np.zeros(len(cuts))
         thresholds[cuts] = arrays["thresholds"]
         lower_children = arrays["horizon"] + 2 * (np.cumsum(cuts) - 1)
         links = np.where(cuts, lower_children, np.cumsum(~cuts) - 1)
-        stored = arrays["actions"].size + arrays["thresholds"].size
-        self.rule = TreeRule(
-            arrays["axes"].astype(int), thresholds, links, np.zeros((0, 0)), stored
-        )
+        actions = arrays["actions"].reshape(len(arrays["actions"]), -1).astype(float)
+        stored = actions.size + arrays["thresholds"].size
+        self.rule = TreeRule(arrays["axes"].astype(int), thresholds, links, actions, stored)
         self._content = tuple((each.shape, each.dtype, each.tobytes()) for each in arrays.values())
 
     def __eq__(self, other: object) -> bool:
@@ -100,13 +93,12 @@ class TrainedPolicy(Agent):
         -------
         The action as the problem's step function takes it, or an array with one for each state.
         """
-        if (step := check("h", h, Index)) >= self.horizon:
-            raise ValueError(f"h={step}: steps run from 0 to {self.horizon - 1}")
-        box, are_floats = self.trees.ranges, self.trees.arrays["state_bounds"].ndim == 1
-        states = to_unit(box, points_in(box, "state", state, are_floats))
-        leaves = np.empty(states.shape[:-1], int)
-        _find_leaves(self.trees.rule, step, states.reshape(-1, len(box)).copy(), leaves.ravel())
-        actions = self.trees.arrays["actions"].take(leaves, axis=0)
+        arrays, rule, box = self.trees.arrays, self.trees.rule, self.state_box
+        states = unit_points(box, "state", state, are_floats=arrays["state_bounds"].ndim == 1)
+        steps = np.full(states.shape[:-1], step_within(self.horizon, h, "h"))
+        rows, like = states.reshape(-1, len(box)).copy(), arrays["actions"]
+        found = greedy_actions(rule, steps.ravel(), rows, rule.actions.shape[1])
+        actions = found.astype(like.dtype).reshape(steps.shape + like.shape[1:])
         return actions if actions.ndim else actions.item()
 
     @property
@@ -131,18 +123,14 @@ class TrainedPolicy(Agent):
         policy_file.write(path, self.label, self.trees.arrays)
 
     def memory(self, setting: Setting) -> TreeRule:
-        units, own = setting.own_units, self.trees.arrays["actions"]
-        box = units.state_box
+        box, rule = setting.own_units.state_box, self.trees.rule
         if setting.horizon != self.horizon or not np.array_equal(box, self.state_box):
             raise ValueError(
                 f"{self.name} is for {self.horizon} steps and a state that is"
                 f" {describe(self.state_box)}, not {setting.horizon} and {describe(box)}"
             )
-        own = own.reshape(len(own), -1).astype(float)
-        actions = np.empty((len(own), setting.action_dim))
-        if own.shape[1] != units.action_size or not _convert(units.converter(), own, actions):
-            raise ValueError(f"{self.name} takes an action that is not {units.describe_actions()}")
-        return self.trees.rule._replace(actions=actions)
+        actions = setting.own_units.unit_actions(f"{self.name}: action", rule.actions, False)
+        return rule._replace(actions=actions)
 
 
 def load_policy(path: str | os.PathLike) -> TrainedPolicy:
@@ -160,17 +148,3 @@ def load_policy(path: str | os.PathLike) -> TrainedPolicy:
     """
     label, arrays = policy_file.read(path)
     return TrainedPolicy(PolicyTrees(arrays), label)
-
-
-@jit.kernel
-def _find_leaves(rule: TreeRule, step: int, states: np.ndarray, leaves: np.ndarray) -> None:
-    for row in range(len(states)):
-        leaves[row] = rule.leaf(step, states[row])
-
-
-@jit.kernel
-def _convert(converter: Converter, own: np.ndarray, unit: np.ndarray) -> bool:
-    valid = True
-    for row in range(len(own)):
-        valid &= converter.unit_action(own[row], unit[row])
-    return valid

@@ -61,22 +61,6 @@ class Net(NamedTuple):
             action[axis] = table.corners[ball, index(table.state_dim + axis)]
         return ball
 
-    def cell_bounds(self, step: int, state: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
-        """Fill in the corners of the box of states that share a state's point."""
-        for axis in range(len(state)):
-            point = nearest(state[axis : axis + 1], self.width, self.points)
-            low[axis] = self.border_below(point) if point else 0.0
-            high[axis] = self.border_below(point + 1) if point + 1 < self.points else 1.0
-
-    def border_below(self, point: int) -> float:
-        """The least coordinate that is read as a point, to the last bit."""
-        border = (point - 0.5) * self.width
-        while _round(border, self.width) >= point:
-            border = np.nextafter(border, 0.0)
-        while _round(border, self.width) < point:
-            border = np.nextafter(border, 2.0)
-        return border
-
     def refresh_best(self, node: int) -> None:
         """Nothing to do: no ball lies above a cell's own list."""
 
@@ -89,6 +73,13 @@ class Net(NamedTuple):
     def grown(self) -> "Net":
         return self
 
+    def borders(self) -> np.ndarray:
+        """For each point of an axis, the least coordinate that is read as it, to the last bit."""
+        middles = (np.arange(1, self.points)[:, None] - 0.5) * self.width
+        nearby = middles + np.spacing(middles) * np.arange(-16, 16) / 2
+        read_above = nearby * (1 / self.width) + 0.5 >= np.arange(1, self.points)[:, None]
+        return np.append(0, nearby.min(axis=1, where=read_above, initial=1))
+
     def leaves(self) -> Frame:
         return self.table.leaves(wide_axes=0).drop(columns="level")
 
@@ -98,13 +89,8 @@ def nearest(point: np.ndarray, width: float, points: int) -> int:
     """The number of the nearest point of a grid."""
     number = 0
     for axis in range(len(point)):
-        number = number * points + min(_round(point[axis], width), points - 1)
+        number = number * points + min(int(point[axis] * (1 / width) + 0.5), points - 1)
     return number
-
-
-@jit.inline
-def _round(coordinate: float, width: float) -> int:
-    return int(coordinate * (1 / width) + 0.5)
 
 
 def grid_points(width: float, points: int, dimension: int) -> np.ndarray:

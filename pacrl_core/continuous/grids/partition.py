@@ -88,13 +88,6 @@ class Partition(NamedTuple):
             action[axis] = self.table.action(ball, axis, 0.5 + self.spread * (uniform(rng) - 0.5))
         return ball
 
-    def cell_bounds(self, step: int, state: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
-        """Fill in the corners of the state cell that holds a state."""
-        ball = self.table.nodes[self.cell(step, state)].ball
-        for axis in range(len(state)):
-            low[axis] = self.table.corners[ball, axis]
-            high[axis] = low[axis] + SIDES[self.table.balls[ball].level]
-
     def refresh_best(self, node: int) -> None:
         self.table.refresh(node, False)
 
@@ -158,6 +151,12 @@ class Partition(NamedTuple):
         rows = {"balls": balls, "corners": balls, "nodes": nodes}
         larger = {name: with_room(getattr(table, name), count) for name, count in rows.items()}
         return self._replace(table=table._replace(**larger))
+
+    def cell_corners(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The step, the lowest state and the level of every box of states in the trees."""
+        table, nodes = self.table, self.table.nodes[1 : self.table.tally["nodes"][0]]
+        balls = nodes["ball"]
+        return nodes["step"], table.corners[balls, : table.state_dim], table.balls["level"][balls]
 
     def leaves(self) -> Frame:
         return self.table.leaves(self.table.state_dim + self.table.action_axes)

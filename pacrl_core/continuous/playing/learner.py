@@ -2,42 +2,24 @@
 
 import reprlib
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pacrl_core import memories
 from pacrl_core._internals import pinning, randomness
-from pacrl_core.checks import Count, Index, Real, check, checked, require_memory
-from pacrl_core.continuous.grids.table import frame
+from pacrl_core.checks import Count, Real, check, checked, require_memory
+from pacrl_core.continuous.grids.table import Frame, frame
 from pacrl_core.continuous.playing.loop import ActionFault, Player, Transition
 from pacrl_core.continuous.problems.base import BaseProblem
-from pacrl_core.continuous.setting import Setting
-from pacrl_core.continuous.units import Converter, describe, from_unit, with_rounding
-
-if TYPE_CHECKING:
-    import pandas as pd
+from pacrl_core.continuous.setting import Setting, step_within
+from pacrl_core.continuous.units import describe, from_unit, with_rounding
 
 # What a kernel answers. It has changed nothing, unless the answer is `_DONE`.
 _DONE, _NEEDS_ROOM, _BAD_STATE, _BAD_ACTION, _BAD_NEXT_STATE = range(5)
+_STATE, _ACTION, _NEXT_STATE = range(3)  # the points through which Python and the kernels speak
 _PATH_COPIES = 3  # that are alive while a table of paths is made
-
-
-class Points(NamedTuple):
-    state: np.ndarray
-    action: np.ndarray
-    next_state: np.ndarray
-
-
-class _Shared(NamedTuple):
-    """All that the kernels need. Python passes points by writing them in `own`."""
-
-    memory: Any
-    rng: np.random.Generator
-    converter: Converter
-    own: Points
-    unit: Points
 
 
 class OnlineLearner:
@@ -52,33 +34,30 @@ class OnlineLearner:
         The agent that it follows.
     setting
         What it was told of the problem.
+    memory
+        The arrays that the agent has learnt into. Their layout is the agent's own affair.
+    rng
+        Its source of randomness.
     """
 
-    _shared: _Shared
-
     def __init__(self, agent: Any, setting: Setting, seed: int) -> None:
-        self.agent, self.setting = agent, setting
-        self._prepare(agent.memory(setting), randomness.Generator(seed))
+        self.agent, self.setting, self._units = agent, setting, setting.own_units
+        self.memory, self.rng = agent.memory(setting), randomness.Generator(seed)
+        self._own, unit = (
+            tuple(map(np.zeros, (setting.state_dim, size, setting.state_dim)))
+            for size in (self._units.action_size, setting.action_dim)
+        )
+        self._shared = self.rng, self._units.converter(), self._own, unit  # with the kernels
+        self._action_type = type(np.ravel(self._units.actions or 0.0)[0].item())
+        self._rewards = with_rounding(np.array(self._units.reward_range)).tolist()
+        self._pinned: Any = None
+        self._kernels: dict[Callable[..., int], Callable[..., int]] = {}
 
     def __repr__(self) -> str:
         return f"OnlineLearner({self.agent.name}, {self.cells} cells)"
 
-    def __getstate__(self) -> tuple:
-        return self.agent, self.setting, self.memory, self.rng
-
-    def __setstate__(self, state: tuple) -> None:
-        self.agent, self.setting, *rest = state
-        self._prepare(*rest)
-
-    @property
-    def memory(self) -> Any:
-        """The arrays that the agent has learnt into. Their layout is the agent's own affair."""
-        return self._shared.memory
-
-    @property
-    def rng(self) -> np.random.Generator:
-        """Its source of randomness."""
-        return self._shared.rng
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pinned": None, "_kernels": {}}  # addresses mean nothing to a copy
 
     @property
     def cells(self) -> int:
@@ -103,12 +82,11 @@ class OnlineLearner:
         -------
         A number if an action has one coordinate, or else an array.
         """
-        own = self._shared.own
-        self._write("state", state, own.state)
-        if self._call(_act, self._step(step)):
+        self._write("state", state, _STATE)
+        if self._call(_act, step_within(self.setting.horizon, step)):
             raise self._refusal("state", state)
-        kind = self._action_type
-        return kind(own.action[0]) if len(own.action) == 1 else own.action.astype(kind)
+        action, kind = self._own[_ACTION], self._action_type
+        return kind(action[0]) if len(action) == 1 else action.astype(kind)
 
     def observe(
         self,
@@ -130,18 +108,18 @@ class OnlineLearner:
         done
             Whether it ended the episode early, after which nothing more is earned.
         """
-        own = self._shared.own
-        self._write("state", state, own.state)
-        self._write("action", action, own.action)
-        self._write("next_state", next_state, own.next_state)
-        if done and not self._values_endings:
+        self._write("state", state, _STATE)
+        self._write("action", action, _ACTION)
+        self._write("next_state", next_state, _NEXT_STATE)
+        if done and self.setting.zero_reward == 0 and self._units.reward_range[0] != 0:
             raise ValueError("done=True: this learner was made for a problem that never ends early")
-        if fault := self._call(_observe, self._step(step), self._scaled(reward), bool(done)):
+        step = step_within(self.setting.horizon, step)
+        if fault := self._call(_observe, step, self._scaled(reward), bool(done)):
             given = ("state", state), ("action", action), ("next_state", next_state)
             raise self._refusal(*given[fault - _BAD_STATE])
 
     @checked
-    def play(self, problem: BaseProblem, episodes: Count = 1, learn: bool = True) -> "pd.DataFrame":
+    def play(self, problem: BaseProblem, episodes: Count = 1, learn: bool = True) -> Frame:
         """Play whole episodes at compiled speed.
 
         Parameters
@@ -168,7 +146,7 @@ class OnlineLearner:
             player.play(self.rng, learn)
         finally:
             if learn:
-                self._shared = self._shared._replace(memory=player.memory)
+                self._keep(player.memory)
         log, (episode, step) = player.log, player.played()
         return frame(
             episode=episode,
@@ -179,7 +157,7 @@ class OnlineLearner:
             next_state=from_unit(problem.state_box, log.states[episode, step + 1]),
         )
 
-    def leaves(self) -> "pd.DataFrame":
+    def leaves(self) -> Frame:
         """Its Q values: step, level (on a partition), state_centre, action_centre, visits, q.
 
         These are the agent's own view, in the unit cubes and for rewards in [0, 1]. In several
@@ -187,37 +165,25 @@ class OnlineLearner:
         """
         return self.memory.leaves().reset_index(drop=True)
 
-    def _prepare(self, memory: Any, rng: np.random.Generator) -> None:
-        self._units = units = self.setting.own_units
-        _, state_dim, action_dim = self.setting.shape
-        own, unit = (
-            Points(np.zeros(state_dim), np.zeros(size), np.zeros(state_dim))
-            for size in (units.action_size, action_dim)
-        )
-        self._action_type = type(np.ravel(units.actions or 0.0)[0].item())
-        self._rewards = with_rounding(np.array(units.reward_range)).tolist()
-        self._values_endings = self.setting.zero_reward != 0 or units.reward_range[0] == 0
-        self._shared = _Shared(memory, rng, units.converter(), own, unit)
-        self._kernels: dict[Callable[..., int], Callable[..., int]] = {}
-
     def _call(self, function: Callable[..., int], *arguments: Any) -> int:
         """Run a kernel, with more room if it asks for it."""
-        while True:
-            if not self._kernels:
-                self._pinned = pinning.Pinned(self._shared)
-            if self._pinned.value is not self._shared:  # the memory has grown
-                self._pinned.replace(self._shared)
-            if function not in self._kernels:
-                self._kernels[function] = self._pinned.bound(function, *arguments)
-            try:
-                answer = self._kernels[function](*arguments)
-            except ActionFault:
-                raise ValueError(self.memory.explain()) from None
-            if answer != _NEEDS_ROOM:
-                return answer
-            self._shared = self._shared._replace(memory=self.memory.grown())
+        if function not in self._kernels:
+            self._pinned = self._pinned or pinning.Pinned((self.memory, *self._shared))
+            self._kernels[function] = self._pinned.bound(function, *arguments)
+        try:
+            while (answer := self._kernels[function](*arguments)) == _NEEDS_ROOM:
+                self._keep(self.memory.grown())
+        except ActionFault:
+            raise ValueError(self.memory.explain()) from None
+        return answer
 
-    def _write(self, name: str, given: Any, row: np.ndarray) -> None:
+    def _keep(self, memory: Any) -> None:
+        self.memory = memory
+        if self._pinned:
+            self._pinned.replace((memory, *self._shared))
+
+    def _write(self, name: str, given: Any, point: int) -> None:
+        row = self._own[point]
         if isinstance(given, float) and len(row) == 1:
             row[0] = given
             return
@@ -225,13 +191,6 @@ class OnlineLearner:
             row[:] = np.asarray(np.ma.filled(given, np.nan), float).reshape(len(row))
         except (TypeError, ValueError, OverflowError):
             raise self._refusal(name, given) from None
-
-    def _step(self, step: int) -> int:
-        if type(step) is not int or step < 0:
-            step = check("step", step, Index)
-        if step >= self.setting.horizon:
-            raise ValueError(f"step={step}: steps run from 0 to {self.setting.horizon - 1}")
-        return step
 
     def _scaled(self, reward: float) -> float:
         low, high, least, most = self._rewards
@@ -269,30 +228,30 @@ class OnlineLearner:
 
 
 def _begin(pinned: Any) -> int:
-    pinned[0].memory.begin_episode()
+    memory, _, _, _, _ = pinned[0]
+    memory.begin_episode()
     return _DONE
 
 
 def _act(pinned: Any, step: int) -> int:
-    memory, rng, converter, own, unit = pinned[0]
-    if not converter.unit_state(own.state, unit.state):
+    memory, rng, converter, own, (state, action, _) = pinned[0]
+    if not converter.unit_state(own[_STATE], state):
         return _BAD_STATE
     if not memory.has_room():
         return _NEEDS_ROOM
-    memory.act(step, unit.state, unit.action, rng)
-    converter.own_action(unit.action, own.action)
+    memory.act(step, state, action, rng)
+    converter.own_action(action, own[_ACTION])
     return _DONE
 
 
 def _observe(pinned: Any, step: int, reward: float, done: bool) -> int:
-    memory, _, converter, own, unit = pinned[0]
-    state, action, next_state = unit
-    if not converter.unit_state(own.state, state):
+    memory, _, converter, own, (state, action, next_state) = pinned[0]
+    if not converter.unit_state(own[_STATE], state):
         return _BAD_STATE
-    if not converter.unit_action(own.action, action):
+    if not converter.unit_action(own[_ACTION], action):
         return _BAD_ACTION
-    if not converter.unit_state(own.next_state, next_state):
-        for coordinate in own.next_state:
+    if not converter.unit_state(own[_NEXT_STATE], next_state):
+        for coordinate in own[_NEXT_STATE]:
             if not done or np.isnan(coordinate):  # an episode may end by leaving the box
                 return _BAD_NEXT_STATE
     if not memory.has_room():

@@ -16,7 +16,7 @@ from pacrl_core._internals import jit
 from pacrl_core._internals.randomness import uniform
 from pacrl_core.checks import Name, Number, Spec
 from pacrl_core.continuous.setting import Lipschitz, Setting, setting_in
-from pacrl_core.continuous.units import Units, bounds_of, to_unit
+from pacrl_core.continuous.units import Units, bounds_of, describe, to_unit
 
 
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
@@ -62,14 +62,11 @@ class BaseProblem(Spec):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        low, high = self.state_box.T
-        if self.start != "random":
-            start = np.asarray(self.start)
-            if start.shape not in {(), low.shape}:
-                raise ValueError(f"start={self.start}: a state has {len(low)} coordinates")
-            if np.any((start < low) | (start > high)):
-                box = " × ".join(f"[{a:g}, {b:g}]" for a, b in self.state_box)
-                raise ValueError(f"start={self.start}: a start is 'random', or lies in {box}")
+        start, (low, high) = np.asarray(self.start), self.state_box.T
+        if start.shape not in {(), low.shape}:
+            raise ValueError(f"start={self.start}: a state has {len(low)} coordinates")
+        if self.start != "random" and np.any((start < low) | (start > high)):
+            raise ValueError(f"start={self.start}: give 'random', or {describe(self.state_box)}")
 
     @property
     def name(self) -> str:

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pacrl_core import parallel
-from pacrl_core.checks import Index, check, checked
+from pacrl_core.checks import checked
 from pacrl_core.continuous.problems.base import BaseProblem
 from pacrl_core.continuous.problems.custom import Effort, Problem
 from pacrl_core.continuous.problems.interpolation import MOST_COORDINATES
 from pacrl_core.continuous.problems.optimum import Tables
 from pacrl_core.continuous.problems.refining import LONGEST_HORIZON, Solver
-from pacrl_core.continuous.units import points_in, to_unit, with_rounding
+from pacrl_core.continuous.setting import step_within
+from pacrl_core.continuous.units import unit_points
 
 
 class Solution:
@@ -33,7 +34,7 @@ class Solution:
 
     def __init__(self, problem: BaseProblem) -> None:
         self.problem, self._solver = problem, _solver(problem)
-        self.value = self._solver.value
+        self.value, self._units = self._solver.value, problem.units()
 
     def __reduce__(self) -> tuple:
         return solve, (self.problem,)  # its compiled code cannot leave the process
@@ -53,32 +54,21 @@ class Solution:
 
     def v(self, step: int, states: ArrayLike) -> Any:
         """V*: the most that can be expected from these states, at this step and after it."""
-        return self._each(self._solver.v, step, self._states(states))[()]
+        return self._each(self._solver.v, step, states)[()]
 
     def q(self, step: int, states: ArrayLike, actions: ArrayLike) -> Any:
         """Q*: the same, if these actions come first. States and actions broadcast."""
-        taken = _points("actions", actions, self.problem.action_box)
-        if (listed := self.problem.listed_actions) is None:
-            taken = to_unit(self.problem.action_box, taken)
-        else:
-            same = np.isclose(taken[..., None, :], listed.reshape(len(listed), -1), 1e-6, 0).all(-1)
-            if not same.any(axis=-1).all():
-                raise ValueError(f"actions: each must be one of {listed.tolist()}")
-            taken = (same.argmax(axis=-1)[..., None] + 0.5) / len(listed)
-        return self._each(self._solver.q, step, self._states(states), taken)[()]
+        taken = self._units.unit_actions("actions", actions, self._units.action_size == 1)
+        return self._each(self._solver.q, step, states, taken)[()]
 
     def policy(self, step: int, states: ArrayLike) -> Any:
         """An optimal action in each of these states. Where several are as good, it is any one."""
-        best = self._each(self._solver.best_actions, step, self._states(states))
-        own = self.problem.units().own_actions(best)
+        own = self._units.own_actions(self._each(self._solver.best_actions, step, states))
         return own[..., 0][()] if own.shape[-1] == 1 else own
 
-    def _states(self, states: ArrayLike) -> np.ndarray:
-        return to_unit(self.problem.state_box, _points("states", states, self.problem.state_box))
-
-    def _each(self, read: Any, step: int, *points: np.ndarray) -> np.ndarray:
-        if (step := check("step", step, Index)) >= self.problem.horizon:
-            raise ValueError(f"step={step}: steps run from 0 to {self.problem.horizon - 1}")
+    def _each(self, read: Any, step: int, states: ArrayLike, *actions: np.ndarray) -> np.ndarray:
+        step, box = step_within(self.problem.horizon, step), self._units.state_box
+        points = unit_points(box, "states", states, are_floats=len(box) == 1), *actions
         shape = np.broadcast_shapes(*(each.shape[:-1] for each in points))
         rows = (np.broadcast_to(p, shape + p.shape[-1:]).reshape(-1, p.shape[-1]) for p in points)
         found = read(step, *(each.copy() for each in rows))
@@ -148,7 +138,3 @@ def _solver(problem: BaseProblem) -> Solver | Tables:
     if problem.horizon > LONGEST_HORIZON:
         raise ValueError(f"solve takes a horizon of up to {LONGEST_HORIZON}. Compare returns")
     return parallel.spread(Solver, [(problem, problem.effort)], progress="solve")[0]
-
-
-def _points(name: str, given: Any, box: np.ndarray) -> np.ndarray:
-    return points_in(with_rounding(box), name, given, are_floats=len(box) == 1)

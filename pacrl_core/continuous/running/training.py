@@ -10,8 +10,11 @@ from pacrl_core import memories, parallel
 from pacrl_core._internals import jit, randomness
 from pacrl_core.checks import Count, Index, checked
 from pacrl_core.continuous.agents.base import Agent
+from pacrl_core.continuous.agents.memory import greedy_actions
 from pacrl_core.continuous.agents.trained import PolicyTrees, TrainedPolicy
-from pacrl_core.continuous.playing.loop import ActionFault, Player
+from pacrl_core.continuous.grids.net import Net
+from pacrl_core.continuous.grids.partition import Partition
+from pacrl_core.continuous.playing.loop import Player
 from pacrl_core.continuous.problems.base import BaseProblem
 
 # An agent with no grid of its own is read on an even one, which is finer where the agent goes.
@@ -27,6 +30,16 @@ class _Level(NamedTuple):
     axes: np.ndarray
     thresholds: np.ndarray
     actions: np.ndarray  # NaN, for a node that tests
+
+
+class _Cuts(NamedTuple):
+    """How finely to halve the cubes of states, one axis after another."""
+
+    depth: int  # everywhere
+    steps: np.ndarray  # of some states, round which to go on halving
+    states: np.ndarray
+    depths: np.ndarray  # down to these
+    borders: np.ndarray = np.array([0.0, 1.0])  # where evenly spaced cuts of an axis really fall
 
 
 @checked
@@ -63,15 +76,9 @@ def _train(problem: BaseProblem, agent: Agent, episodes: int, seed: int) -> dict
     setting, units, rng = problem.setting(episodes), problem.units(), randomness.Generator(seed)
     player = Player(problem, agent.memory(setting), episodes)
     player.play(rng)
-    memory, grid = player.memory, getattr(player.memory, "grid", None)
+    memory = player.memory
     jit.specialised(type(memory).begin_episode, memory)(memory)
-    traced = max(_TRACED_STEPS // setting.horizon, 1)
-    tracer = Player(problem, memories.mapped(memory, np.copy), traced, paths=traced)
-    if grid is None:
-        tracer.play(rng, learn=False)
-    episode, step = tracer.played()
-    visited = tracer.log.states[episode, step]
-    levels = _pruned(list(_levels(memory, grid, setting.shape, step, visited)))
+    levels = _pruned(list(_levels(memory, setting.shape, _cuts(problem, memory, rng))))
     axes, thresholds, actions = map(np.concatenate, zip(*levels, strict=True))
     return {
         "horizon": np.array(setting.horizon),
@@ -82,63 +89,42 @@ def _train(problem: BaseProblem, agent: Agent, episodes: int, seed: int) -> dict
     }
 
 
-def _levels(
-    memory: Any, grid: Any, shape: tuple[int, int, int], homes: np.ndarray, visited: np.ndarray
-) -> Iterator[_Level]:
-    """Cut each step's cube of states into boxes, and ask for the greedy action in each.
+def _cuts(problem: BaseProblem, memory: Any, rng: np.random.Generator) -> _Cuts:
+    """The cells of a partition or a net; for any other agent, a grid that follows its play."""
+    grid, (horizon, state_dim, _) = getattr(memory, "grid", None), problem.shape
+    if isinstance(grid, Partition):
+        steps, corners, levels = grid.cell_corners()
+        return _Cuts(0, steps.astype(int), corners, levels * state_dim)
+    if isinstance(grid, Net):
+        bits, none = (grid.points - 1).bit_length(), np.zeros(0, int)
+        borders = np.append(grid.borders(), np.ones(2**bits + 1 - grid.points))
+        return _Cuts(bits * state_dim, none, np.zeros((0, state_dim)), none, borders)
+    traced, finest = max(_TRACED_STEPS // horizon, 1), _AXIS_BITS * state_dim
+    tracer = Player(problem, memories.mapped(memory, np.copy), traced, paths=traced)
+    tracer.play(rng, learn=False)
+    episodes, steps = tracer.played()
+    depth = min(_STEP_BITS, _TOTAL_BITS - (horizon - 1).bit_length(), finest)
+    return _Cuts(depth, steps, tracer.log.states[episodes, steps], np.full(len(steps), finest))
 
-    `visited` holds states, and `homes` the node that each lies in: at first, its step.
-    """
-    horizon, state_dim, action_dim = shape
-    steps, low = np.arange(horizon), np.zeros((horizon, state_dim))
-    high = low + 1
-    even_depth = min(_STEP_BITS, _TOTAL_BITS - (horizon - 1).bit_length())
-    for depth in itertools.count():
-        probes = (low + high) / 2
-        if grid is None:
-            cut = np.full(len(steps), depth < even_depth)
-            cut[homes] = True
-            axes = np.where(cut & (depth < _AXIS_BITS * state_dim), depth % state_dim, _LEAF)
-            thresholds = probes[:, depth % state_dim].copy()
-            probes[homes] = visited  # so that a state which recurs gets exactly its own action
-        else:
-            axes, thresholds = _cell_borders(grid, steps, low, high)
-        cut, actions = axes != _LEAF, np.full((len(steps), action_dim), np.nan)
-        actions[~cut] = _greedy_actions(memory, steps[~cut], probes[~cut], action_dim)
-        yield _Level(axes, thresholds, actions)
+
+def _levels(memory: Any, shape: tuple[int, int, int], cuts: _Cuts) -> Iterator[_Level]:
+    """Cut each step's cube of states into boxes, and ask for the greedy action in each."""
+    (horizon, state_dim, action_dim), (even_depth, homes, states, depths, borders) = shape, cuts
+    steps, centres = np.arange(horizon), np.full((horizon, state_dim), 0.5)
+    for depth in itertools.count():  # `homes` holds the box that each of `states` lies in
+        axis, cut = depth % state_dim, np.full(len(steps), depth < even_depth)
+        cut[homes[depths > depth]] = True
+        probes = np.interp(centres, np.linspace(0, 1, len(borders)), borders)
+        thresholds, actions = probes[:, axis].copy(), np.full((len(steps), action_dim), np.nan)
+        probes[homes] = states  # so that a state which recurs gets exactly its own action
+        actions[~cut] = greedy_actions(memory, steps[~cut], probes[~cut], action_dim)
+        yield _Level(np.where(cut, axis, _LEAF), thresholds, actions)
         if not cut.any():
             return
-        visited, homes = visited[cut[homes]], homes[cut[homes]]
-        above = visited[np.arange(len(homes)), axes[homes]] >= thresholds[homes]
-        homes = 2 * (np.cumsum(cut) - 1)[homes] + above
-        steps, low, high = (np.repeat(each[cut], 2, axis=0) for each in (steps, low, high))
-        lower = np.arange(0, len(steps), 2)
-        high[lower, axes[cut]] = low[lower + 1, axes[cut]] = thresholds[cut]
-
-
-def _cell_borders(
-    grid: Any, steps: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each box, an axis and a place at which the cell round its centre ends inside it."""
-    cell_low, cell_high = np.empty_like(low), np.empty_like(high)
-    jit.specialised(_bound_all, grid)(grid, steps, (low + high) / 2, cell_low, cell_high)
-    borders = np.where(cell_low > low, cell_low, cell_high)
-    widths = np.where(borders < high, high - low, 0)
-    axes = widths.argmax(axis=1)
-    return np.where(widths.any(axis=1), axes, _LEAF), borders[np.arange(len(axes)), axes]
-
-
-def _greedy_actions(memory: Any, steps: np.ndarray, states: np.ndarray, size: int) -> np.ndarray:
-    actions, first, slices = np.empty((len(steps), size)), 0, parallel.Slices(64)
-    while first < len(steps):
-        rows = slice(first, first + slices.begin(1.0))
-        try:
-            jit.specialised(_greedy_all, memory)(memory, steps[rows], states[rows], actions[rows])
-        except ActionFault:
-            raise ValueError(memory.explain()) from None
-        slices.end(rows.stop - first)
-        first = rows.stop
-    return actions
+        homes, states, depths = (each[cut[homes]] for each in (homes, states, depths))
+        homes = 2 * (np.cumsum(cut) - 1)[homes] + (states[:, axis] >= thresholds[homes])
+        steps, centres = (np.repeat(each[cut], 2, axis=0) for each in (steps, centres))
+        centres[:, axis] += np.tile([-0.25, 0.25], cut.sum()) / 2 ** (depth // state_dim)
 
 
 def _pruned(levels: list[_Level]) -> list[_Level]:
@@ -150,15 +136,3 @@ def _pruned(levels: list[_Level]) -> list[_Level]:
         parents.axes[merged], parents.actions[merged] = _LEAF, lower[same]
         levels[depth] = _Level(*(each[np.repeat(~same, 2)] for each in levels[depth]))
     return levels
-
-
-def _bound_all(
-    grid: Any, steps: np.ndarray, states: np.ndarray, low: np.ndarray, high: np.ndarray
-) -> None:
-    for row in range(len(steps)):
-        grid.cell_bounds(steps[row], states[row], low[row], high[row])
-
-
-def _greedy_all(memory: Any, steps: np.ndarray, states: np.ndarray, actions: np.ndarray) -> None:
-    for row in range(len(steps)):
-        memory.greedy(steps[row], states[row], actions[row])
