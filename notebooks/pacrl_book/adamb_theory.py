@@ -617,19 +617,19 @@ def _colour(agent: object) -> str:
 
 
 def draw_growth(curves: pd.DataFrame, fits: pd.DataFrame, seeds: int) -> Figure:
-    """A panel for each problem: regret per episode against K, with the theorem's slope."""
+    """For each problem: the proved algorithm's regret per episode, and the range of the others'."""
     regrets = curves[curves["measure"] == "regret"].copy()
     ends = ["estimate", "estimate_low", "estimate_high"]
     regrets[ends] = regrets[ends].div(regrets["episodes"], axis=0)
     problems = regrets.groupby("problem", sort=False)
     powers = fits.set_index(["problem", "agent", "measure"])["table"]
-    figure, axes = plt.subplots(1, len(problems), figsize=(10.5, 4.2), sharey=True, squeeze=False)
+    figure, axes = plt.subplots(1, len(problems), figsize=(10.5, 3.8), sharey=True, squeeze=False)
     for ax, (problem, rows) in zip(axes[0], problems, strict=True):
-        for agent, line in rows.groupby("agent", sort=False):
-            width, label = (2.5, agent) if agent == AS_PROVED else (1, f"{agent}, tuned")
-            look: dict[str, Any] = {"color": _colour(agent), "linewidth": width, "label": label}
-            ax.plot(line["episodes"], line["estimate"], ".-", **look)
-        proved = rows[rows["agent"] == AS_PROVED]
+        proved, tuned = rows[rows["agent"] == AS_PROVED], rows[rows["agent"] != AS_PROVED]
+        ax.plot(proved["episodes"], proved["estimate"], ".-", color=style.BLACK, label=AS_PROVED)
+        span = tuned.groupby("episodes")["estimate"].agg(["min", "max"])
+        label = "tuned agents, from best to worst"
+        ax.fill_between(span.index, span["min"], span["max"], color="0.85", lw=0, label=label)
         k = proved["episodes"].to_numpy()[-3:]
         guide = (k / k[-1]) ** (powers[problem, AS_PROVED, "regret"] - 1)
         guide *= 1.5 * proved["estimate"].iloc[-1]  # only its slope means anything
@@ -639,26 +639,20 @@ def draw_growth(curves: pd.DataFrame, fits: pd.DataFrame, seeds: int) -> Figure:
     return _finish(figure, axes[0, 0], seeds, columns=4, shown="geometric means")
 
 
-def draw_exponents(fits: pd.DataFrame, lower_bounds: Mapping[str, float], seeds: int) -> Figure:
-    """A panel for each measure: fitted exponents beside the table's, problem by problem."""
-    figure, axes = plt.subplots(1, 3, figsize=(10.5, 5.6), sharey=True)
-    problems = list(fits["problem"].unique())
+def draw_exponents(fits: pd.DataFrame, seeds: int) -> Figure:
+    """A panel for each measure: by how much each agent's fitted exponent exceeds the table's."""
+    figure, axes = plt.subplots(1, 3, figsize=(10.5, 3.8), sharey=True)
+    agents = list(fits["agent"].unique())
     for ax, (measure, rows) in zip(axes, fits.groupby("measure", sort=False), strict=True):
-        y = np.arange(len(rows)) + 1.2 * (rows["problem"].map(problems.index).to_numpy() + 1)
-        colours = [_colour(agent) for agent in rows["agent"]]
-        ax.hlines(y, rows["fitted_low"], rows["fitted_high"], colours)
-        ax.scatter(rows["fitted"], y, 25, colours, label="fitted", zorder=3)
-        ax.plot(rows["table"], y, "|", color=style.BLACK, markersize=10, mew=1.8, label="the table")
-        for problem in problems:
-            block = y[rows["problem"] == problem]
-            ends = block[0] - 0.5, block[-1] + 0.5
-            ax.axhspan(*ends, color="0.95", zorder=0, linewidth=0)
-            ax.text(0.01, block[0] - 0.65, problem, transform=ax.get_yaxis_transform(), size=9)
-            if measure == "regret":
-                label = "lower bound" if problem == problems[0] else ""
-                ax.vlines(lower_bounds[problem], *ends, label=label, **style.REFERENCE)
-        ax.set_yticks(y, rows["agent"])
-        ax.set(ylim=(y[-1] + 0.7, -0.3), xlabel=f"exponent of {MEASURES[str(measure)]}")
+        ax.axvline(0, label="the table", **style.REFERENCE)
+        for number, (problem, some) in enumerate(rows.groupby("problem", sort=False)):
+            y = some["agent"].map(agents.index) + 0.2 * (number - 1)
+            excess, low, high = (some[f"fitted{e}"] - some["table"] for e in ("", "_low", "_high"))
+            ax.hlines(y, low, high, _PALETTE[number], linewidth=1)
+            ax.plot(excess, y, _MARKERS[number], color=_PALETTE[number], ms=4.5, label=problem)
+        ax.set_yticks(range(len(agents)), agents)
+        ax.set(ylim=(len(agents) - 0.5, -0.5), title=MEASURES[str(measure)])
+        ax.set_xlabel("fitted exponent less the table's")
     return _finish(figure, axes[0], seeds)
 
 

@@ -169,5 +169,9 @@ def growth(ax: Axes, snapshots: pd.DataFrame, q: np.ndarray) -> FuncAnimation:
         ax.set_title(f"episode {episode:,}: {len(leaves)} leaves")
         return [edges]
 
+    show(0)
+    figure: Any = ax.figure
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")  # to lay out every frame would take longer than to draw it
     pause = 8  # frames, on the last partition
-    return FuncAnimation(ax.figure, show, len(frames) + pause, interval=250)  # type: ignore[arg-type]
+    return FuncAnimation(figure, show, len(frames) + pause, interval=250)

@@ -36,8 +36,7 @@ def histogram(years: str) -> tuple[np.ndarray, np.ndarray]:
     """The counts, in a row for each period of the day, and their edges in km from the south end."""
     if years not in (PAST, FUTURE):
         raise ValueError(f"years={years!r}: the data has {PAST!r} and {FUTURE!r}")
-    table = calls()
-    table = table[table["years"] == years]
+    table = calls().query("years == @years")
     counts = table.pivot(index="hour_from", columns="latitude_from", values="calls")
     edges = np.append(counts.columns, table["latitude_to"].max())
     return counts.to_numpy(), (edges - edges[0]) * KM_PER_DEGREE
@@ -48,10 +47,8 @@ def shares() -> pd.DataFrame:
     frames = []
     for years in PAST, FUTURE:
         counts, edges = histogram(years)
-        bands = {"km": edges[1:], "calls": counts.sum(axis=0)}
-        frames.append(
-            pd.DataFrame({"years": years} | bands | {"share": bands["calls"] / counts.sum()})
-        )
+        bands = pd.DataFrame({"years": years, "km": edges[1:], "calls": counts.sum(axis=0)})
+        frames.append(bands.assign(share=bands["calls"] / counts.sum()))
     return pd.concat(frames, ignore_index=True)
 
 

@@ -177,8 +177,8 @@ def test_exponents_of_known_powers():
     assert fits["table"].tolist() == pytest.approx([0.8, 0.6, 1.2])
     assert fits["fitted"].tolist() == pytest.approx([0.7, 0.9, 1.5])
     assert fits.loc[2, ["earlier", "later"]].tolist() == pytest.approx([1, 2])
-    axes = theory.draw_exponents(fits, {"line": 0.75}, 3).axes
-    assert [ax.collections[1].get_offsets()[0, 0] for ax in axes] == fits["fitted"].tolist()
+    axes = theory.draw_exponents(fits, 3).axes
+    assert [ax.lines[1].get_xdata()[0] for ax in axes] == pytest.approx([-0.1, 0.3, 0.3])
     [ax] = theory.draw_growth(theory.curves(runs), fits, 3).axes
     assert np.diff(np.log10(drawn(ax, theory.AS_PROVED))) == pytest.approx([-0.3] * 3)
     assert np.diff(np.log10(drawn(ax, "the theorem's slope"))) == pytest.approx([-0.2] * 2)

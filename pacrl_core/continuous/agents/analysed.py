@@ -38,8 +38,6 @@ _MODEL: Fields = [
     ("rewards", "f8"),  # their sum
     ("histogram", "i8"),  # where it starts in the pool; 0 before the first sample
     ("grid_level", "i8"),  # a leaf reads its parent's coarser histogram until it is played
-    ("cone", "f8"),  # in a cell's `ball`: the cell's Ṽ when V̄ was last read
-    ("cone_version", "i8"),  # and the version of V̄ in which it took that value
 ]
 _NUMBERS = 3  # that a leaf stores beside its histogram: Q, its visits and its rewards
 _FIRST_POOL = 4096
@@ -56,7 +54,7 @@ class _LeafModels(NamedTuple):
     extent: np.ndarray  # the last place used in the pool, and the deepest level of any leaf
     places: np.ndarray  # of each box of a grid along each axis, counted in boxes
     envelopes: np.ndarray  # by step and level: where V̄ is kept, and the version that it shows
-    versions: np.ndarray  # by step: how often Ṽ or the cells have changed, and when cells last did
+    versions: np.ndarray  # by step: how often Ṽ or the cells have changed
 
 
 @jit.methods
@@ -83,9 +81,7 @@ class Analysed(OnGrid, _LeafModels):
         root, was_cell = table.nodes[index(step + 1)], not table.nodes[leaf.node].children
         mean_before, split = root.value, self.grid.split_if_due(ball)
         table.refresh(leaf.node, True)
-        version = self.versions[index(step)]
-        version.now += (root.value != mean_before) | (split & was_cell)
-        version.split = version.now if split & was_cell else version.split
+        self.versions[index(step)] += (root.value != mean_before) | (split & was_cell)
         self.extent[0].deepest = max(self.extent[0].deepest, leaf.level + split)
 
     def inherit(self, leaf: Any) -> None:
@@ -103,22 +99,14 @@ class Analysed(OnGrid, _LeafModels):
         table, kept, size = self.grid.table, self.envelopes[step, level], self.boxes(level)
         if kept.start == 0:
             kept.start, kept.version = self.reserve(size), -1
-        envelope, version = self.pool[kept.start : kept.start + size], self.versions[step]
-        if kept.version == version.now:
-            return kept.start
-        if kept.version < version.split:  # a cone has gone. Otherwise cones have only fallen
-            kept.version, envelope[:] = -1, np.inf
-        node = root = index(step + 1)
-        while node:
-            cell, note = table.nodes[node], table.balls[table.nodes[node].ball]
-            if not cell.children:
-                if note.cone != cell.value or not note.cone_version:
-                    note.cone, note.cone_version = cell.value, version.now
-                if note.cone_version >= kept.version:
-                    self.lower_to_cone(envelope, SIDES[level], cell)
-                self.counters().work += size
-            node = table.next_node(node, root, False)
-        kept.version = version.now
+        envelope = self.pool[kept.start : kept.start + size]
+        if kept.version != self.versions[step]:
+            kept.version, envelope[:] = self.versions[step], np.inf
+            node = root = index(step + 1)
+            while node:
+                if not table.nodes[node].children:
+                    self.lower_to_cone(envelope, SIDES[level], table.nodes[node])
+                node = table.next_node(node, root, False)
         return kept.start
 
     def lower_to_cone(self, envelope: np.ndarray, side: float, cell: Any) -> None:
@@ -131,6 +119,7 @@ class Analysed(OnGrid, _LeafModels):
                 centre = (self.places[box, axis] + 0.5) * side
                 distance = max(distance, abs(centre - corner[axis] - radius))
             envelope[box] = min(envelope[box], cell.value + self.value_slope * distance)
+        self.counters().work += len(envelope)
 
     def bonus(self, which: int, level: int, visits: int) -> float:
         """RUCB or TUCB: a + b / sqrt(N) + c N^(-1/d_S)."""
@@ -267,5 +256,5 @@ class AnalysedAdaMB(Agent):
             records(1, [("used", "i8"), ("deepest", "i8")]),
             np.zeros((1, setting.state_dim)),
             records((horizon, DEEPEST + 1), [("start", "i8"), ("version", "i8")]),
-            records(horizon, [("now", "i8"), ("split", "i8")]),
+            np.zeros(horizon, np.int64),
         )

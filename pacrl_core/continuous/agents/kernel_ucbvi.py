@@ -22,7 +22,7 @@ from pacrl_core._internals import jit
 from pacrl_core.checks import Name, Number, require_memory
 from pacrl_core.continuous.agents.base import Agent
 from pacrl_core.continuous.agents.bonus import Scale
-from pacrl_core.continuous.grids.arrays import Fields, index, new_tally, records, with_room
+from pacrl_core.continuous.grids.arrays import Fields, enlarged, index, new_tally, records
 from pacrl_core.continuous.grids.net import grid_points, nearest
 from pacrl_core.continuous.grids.table import Frame, frame
 from pacrl_core.continuous.grids.transitions import ROW, TransitionCounts, new_transitions
@@ -210,9 +210,8 @@ class KernelModel(NamedTuple):
         return self.tally[0]
 
     def grown(self) -> "KernelModel":
-        rows, names = self.needed(), ("points", "states", "pairs")
-        larger = {name: with_room(getattr(self, name), rows) for name in names}
-        return self._replace(transitions=self.transitions.grown(rows), **larger)
+        larger = enlarged(self, self.needed(), "points", "states", "pairs")
+        return larger._replace(transitions=self.transitions.grown(self.needed()))
 
     def fill_q(self, rows: np.ndarray, q: np.ndarray) -> None:
         for place, row in enumerate(rows):

@@ -45,3 +45,8 @@ def with_room(array: np.ndarray, rows: int) -> np.ndarray:
     larger = np.zeros((rows, *array.shape[1:]), array.dtype)
     as_bytes(larger)[: array.nbytes] = as_bytes(array)
     return larger
+
+
+def enlarged(owner: Any, rows: int, *names: str) -> Any:
+    """A named tuple like `owner`, in which the arrays of these names have room for so many rows."""
+    return owner._replace(**{name: with_room(getattr(owner, name), rows) for name in names})

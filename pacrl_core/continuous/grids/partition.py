@@ -15,7 +15,7 @@ from pydantic import BeforeValidator, Field
 from pacrl_core._internals import jit
 from pacrl_core._internals.randomness import uniform
 from pacrl_core.checks import Positive
-from pacrl_core.continuous.grids.arrays import index, records, with_room
+from pacrl_core.continuous.grids.arrays import enlarged, index, records
 from pacrl_core.continuous.grids.table import DEEPEST, SIDES, Contents, Frame, QTable, new_table
 from pacrl_core.continuous.setting import Setting
 from pacrl_core.continuous.units import listed_number, listed_points
@@ -147,10 +147,9 @@ class Partition(NamedTuple):
         return (balls <= len(self.table.balls)) & (nodes <= len(self.table.nodes))
 
     def grown(self) -> "Partition":
-        table, (balls, nodes) = self.table, np.maximum(self.needed(), _FIRST_ROOM)
-        rows = {"balls": balls, "corners": balls, "nodes": nodes}
-        larger = {name: with_room(getattr(table, name), count) for name, count in rows.items()}
-        return self._replace(table=table._replace(**larger))
+        balls, nodes = np.maximum(self.needed(), _FIRST_ROOM)
+        table = enlarged(self.table, balls, "balls", "corners")
+        return self._replace(table=enlarged(table, nodes, "nodes"))
 
     def cell_corners(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The step, the lowest state and the level of every box of states in the trees."""

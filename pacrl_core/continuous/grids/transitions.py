@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pacrl_core._internals import jit
-from pacrl_core.continuous.grids.arrays import Fields, index, records, with_room
+from pacrl_core.continuous.grids.arrays import Fields, enlarged, index, records
 
 ROW: Fields = [("start", "u4"), ("length", "u4"), ("room", "u4")]  # no room: the row is shared
 _NUMBERS = 2  # that an entry stores: its target and its weight
@@ -61,7 +61,7 @@ class TransitionCounts(NamedTuple):
 
     def grown(self, additions: int) -> "TransitionCounts":
         used, longest = self.extent[0]
-        return self._replace(entries=with_room(self.entries, used + additions * _room_for(longest)))
+        return enlarged(self, used + additions * _room_for(longest), "entries")
 
 
 @jit.inline

@@ -10,7 +10,6 @@ from pacrl_core import parallel
 from pacrl_core._internals import jit, randomness
 from pacrl_core.continuous.grids.arrays import records
 from pacrl_core.continuous.problems.base import BaseProblem, Simulator, StepFault
-from pacrl_core.continuous.problems.optimum import ROWS
 from pacrl_core.continuous.problems.solving import regret_meter
 
 MEASURES = ("returns", "cumulative_returns", "cells", "stored_bytes", "work")
@@ -20,7 +19,8 @@ RECORD = [(name, "i8" if name in MEASURES[2:] else "f8") for name in MEASURES + 
 
 _BYTES = 8  # of a stored number
 _FIRST_SLICE = 500  # steps
-_EPISODE = numba.int64, ROWS, ROWS, numba.typeof(randomness.Generator(0))
+_ROWS = numba.float64[:, ::1]
+_EPISODE = numba.int64, _ROWS, _ROWS, numba.typeof(randomness.Generator(0))
 _call_regret = jit.caller(numba.float64(numba.intp, *_EPISODE))
 
 

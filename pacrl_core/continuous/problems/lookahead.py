@@ -82,7 +82,7 @@ class Lookahead(NamedTuple):
         # Successive episodes take scenarios from all over each stratum, so their errors cancel.
         replay.restore(rng, self.saved[1])
         phase = wrapped(uniform(rng) + episode * GOLDEN)
-        regret = path_regret(self, states, actions, Sample(np.int64(_RUN_STRATA), phase, rng))
+        regret = path_regret(self, states, actions, Sample(_RUN_STRATA, phase, rng))
         replay.restore(rng, self.saved[0])
         return regret - self.offset
 

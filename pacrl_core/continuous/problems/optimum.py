@@ -8,12 +8,9 @@ import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 
 from pacrl_core._internals import jit, pinning
 from pacrl_core.continuous.problems.interpolation import EvenGrid
-
-POINT, ROWS = types.float64[::1], types.float64[:, ::1]
 
 
 @jit.methods
@@ -26,7 +23,8 @@ class Optimum(NamedTuple):
     def v(self, step: int, state: np.ndarray) -> float:
         return self.grid.interpolate(self.values[step], state)
 
-    def q(self, step: int, state: np.ndarray, action: np.ndarray) -> float:
+    def q(self, step: int, state: Any, action: Any) -> float:
+        """A point may be an array or a tuple."""
         return self.dynamics.q(self.grid, self.ahead[step], step, state, action)
 
     def regret(self, episode: int, states: np.ndarray, actions: np.ndarray, rng: Any) -> float:

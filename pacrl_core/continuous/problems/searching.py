@@ -76,6 +76,7 @@ def maximise(model: Lookahead, batch: Batch, search: Search, keep: bool, rng: Ge
         action, node, top = actions[i], model.grid.nearest(states[i], place), -math.inf
         for turn in range(turns):
             hint, move = turn - hinted, turn - scanned - 1 - _HINTS * (turn > hinted)
+            differs = turn <= scanned
             for axis in range(len(trial)):
                 if turn < scanned:
                     x = search.scan[turn, axis]
@@ -89,6 +90,9 @@ def maximise(model: Lookahead, batch: Batch, search: Search, keep: bool, rng: Ge
                 else:
                     x = action[axis] + search.moves[move // 2, axis] * (1 if move % 2 else -1)
                 trial[axis] = min(max(x, 0.0), 1.0)
+                differs |= trial[axis] != action[axis]
+            if not differs:  # from the best so far, as a hint or a move past an end may not
+                continue
             strata = search.scan_strata if turn < scanned else search.strata
             worth = model.q(step, states[i], trial, Sample(strata, phases[i], rng))
             if worth > top or turn == 0:

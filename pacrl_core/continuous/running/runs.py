@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,27 @@ from pacrl_core.continuous.playing.learner import OnlineLearner
 from pacrl_core.continuous.playing.loop import MEASURES, RECORD, REGRETS, Player
 from pacrl_core.continuous.problems.base import BaseProblem
 from pacrl_core.continuous.problems.solving import solve, why_unsolved
+
+
+class Job(NamedTuple):
+    """An agent's runs on a problem, as `run` describes them and as a worker is given them."""
+
+    problem: BaseProblem
+    agent: Agent
+    episodes: int
+    seeds: Sequence[int]
+    record_every: int
+    regret: bool
+
+    def require_room(self, jobs: int = 1) -> None:
+        """Refuse, before anything runs, the records of so many such jobs if they cannot fit."""
+        runs, every = jobs * len(self.seeds), self.record_every
+        what = f"record_every={every}: a record of {runs} runs of {self.episodes} episodes"
+        require_memory(8 * len(RECORD) * runs * (self.episodes // every + 1), what)
+
+    def parts(self, most: int) -> list[tuple["Job"]]:
+        """The arguments of at most so many calls of `play_seeds`, which share the seeds."""
+        return [(self._replace(seeds=batch),) for batch in parallel.batches(self.seeds, most)]
 
 
 class Result:
@@ -43,19 +64,11 @@ class Result:
 
     time_unit = "episode"
 
-    def __init__(
-        self,
-        problem: BaseProblem,
-        agent: Agent,
-        episodes: int,
-        seeds: Sequence[int],
-        record_every: int,
-        measures: np.ndarray,
-        workers: int | None = None,
-    ) -> None:
-        self.problem, self.agent, self.seeds = problem, agent, np.array(seeds)
-        self.episodes = np.append(np.arange(record_every, episodes, record_every), episodes)
-        self.times, self._measures, self._replay = self.episodes, measures, (workers, record_every)
+    def __init__(self, job: Job, parts: Sequence[np.ndarray], workers: int | None = None) -> None:
+        self.problem, self.agent, self.seeds = job.problem, job.agent, np.array(job.seeds)
+        self._job, self._workers, every = job, workers, job.record_every
+        self.episodes = self.times = np.append(np.arange(every, job.episodes, every), job.episodes)
+        self._measures = measures = parts[0] if len(parts) == 1 else np.concatenate(parts)
         self.returns, self.cumulative_returns = measures["returns"], measures["cumulative_returns"]
         self.cells, self.stored_bytes, self.work = (measures[name] for name in MEASURES[2:])
 
@@ -116,9 +129,8 @@ class Result:
         if np.isnan(self._measures["regret"][0, 0]):
             if why_unsolved(self.problem):
                 return False
-            workers, record_every = self._replay
-            again = self.problem, self.agent, self.episodes[-1], self.seeds, workers
-            self._measures = run(*again, record_every=record_every, regret=True)._measures
+            again = self._job._replace(regret=True)._asdict()
+            self._measures = run(**again, workers=self._workers)._measures
         return True
 
 
@@ -158,32 +170,23 @@ def run(
     Result
         The returns, regret, size and work of each seed at each recorded episode.
     """
-    seeds = seed_list(seeds)
-    _check_record(episodes, len(seeds), record_every)
+    job = Job(problem, agent, episodes, seed_list(seeds), record_every, regret or bool(executor))
+    job.require_room()
     if regret and not executor:
         solve(problem)  # so that the lack of a V* is told at once
-    regret = regret or executor is not None
-    batches = parallel.batches(seeds, 32 if executor else workers or parallel.cores())
-    jobs = [(problem, agent, episodes, batch, record_every, regret) for batch in batches]
-    parts = parallel.spread(play_seeds, jobs, workers, executor, "run")
-    return Result(problem, agent, episodes, seeds, record_every, joined(parts), workers)
+    parts = job.parts(32 if executor else workers or parallel.cores())
+    return Result(job, parallel.spread(play_seeds, parts, workers, executor, "run"), workers)
 
 
-def play_seeds(*job: Any) -> np.ndarray:
-    """A `RECORD` for each seed and recorded episode. The arguments are those of `seed_by_seed`."""
-    *_, measures = seed_by_seed(*job)
+def play_seeds(job: Job) -> np.ndarray:
+    """A `RECORD` for each seed and recorded episode."""
+    *_, measures = seed_by_seed(job)
     return measures
 
 
-def seed_by_seed(
-    problem: BaseProblem,
-    agent: Agent,
-    episodes: int,
-    seeds: Sequence[int],
-    record_every: int,
-    regret: bool,
-) -> Iterator[np.ndarray]:
+def seed_by_seed(job: Job) -> Iterator[np.ndarray]:
     """After each seed's run, the records of all the runs so far."""
+    problem, agent, episodes, seeds, record_every, regret = job
     player = Player(problem, agent.memory(problem.setting(episodes)), episodes)
     if regret:
         player.measure_regret()
@@ -217,20 +220,3 @@ def learner_for(
         It takes and gives states, actions and rewards in the problem's units.
     """
     return OnlineLearner(agent, problem.setting(episodes), seed)
-
-
-def joined(parts: Sequence[np.ndarray]) -> np.ndarray:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-
-def check_size(
-    problem: BaseProblem, agent: Agent, episodes: int, runs: int, record_every: int
-) -> None:
-    """Refuse, before anything runs, a learner or a record that cannot fit."""
-    _check_record(episodes, runs, record_every)
-    agent.memory(problem.setting(episodes))
-
-
-def _check_record(episodes: int, runs: int, record_every: int) -> None:
-    what = f"record_every={record_every}: a record of {runs} runs of {episodes} episodes"
-    require_memory(8 * len(RECORD) * runs * (episodes // record_every + 1), what)

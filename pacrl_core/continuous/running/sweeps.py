@@ -12,7 +12,7 @@ from pacrl_core.checks import Count, checked, seed_list
 from pacrl_core.continuous.agents.base import BONUSES, Agent
 from pacrl_core.continuous.agents.bonus import Scale
 from pacrl_core.continuous.problems.base import BaseProblem
-from pacrl_core.continuous.running.runs import Result, check_size, joined, play_seeds
+from pacrl_core.continuous.running.runs import Job, Result, play_seeds
 from pacrl_core.continuous.running.tuning import best_version
 from pacrl_core.sweeps import Several, Sweep
 
@@ -52,19 +52,11 @@ def sweep_pairs(
         A result for each pair, in order.
     """
     seeds, every = seed_list(seeds), record_every or max(episodes // _RECORDS, 1)
-    jobs, ends = [], []
-    for problem, agent in pairs:
-        check_size(problem, agent, episodes, len(pairs) * len(seeds), every)
-        count = -(-len(seeds) * episodes * problem.horizon // _STEPS_IN_A_JOB)
-        jobs += [(problem, agent, episodes, b, every, True) for b in parallel.batches(seeds, count)]
-        ends.append(len(jobs))
-    parts = cache.sweep(play_seeds, jobs, workers, executor)
-    return Sweep(
-        [
-            Result(*pair, episodes, seeds, every, joined(parts[start:end]))
-            for pair, (start, end) in zip(pairs, itertools.pairwise([0, *ends]), strict=True)
-        ]
-    )
+    jobs = [Job(problem, agent, episodes, seeds, every, True) for problem, agent in pairs]
+    jobs[0].require_room(len(jobs))
+    parts = [job.parts(_shares(job, _STEPS_IN_A_JOB)) for job in jobs]
+    played = iter(cache.sweep(play_seeds, list(itertools.chain(*parts)), workers, executor))
+    return Sweep([Result(j, [next(played) for _ in p]) for j, p in zip(jobs, parts, strict=True)])
 
 
 @checked
@@ -125,20 +117,20 @@ def tune(
     list
         A pair (problem, tuned agent) for each, as `sweep_pairs` takes them.
     """
-    seeds = seed_list(seeds)
-    entries = [(problem, agent.candidates(bonuses)) for problem in problems for agent in agents]
-    heats = []  # a long contest is cut into several, for the workers to share
-    for entry, (problem, versions) in enumerate(entries):
-        check_size(problem, versions[0], episodes, len(seeds), episodes)
-        count = -(-len(versions) * len(seeds) * episodes * problem.horizon // _STEPS_IN_A_HEAT)
-        heats += [(entry, heat) for heat in parallel.batches(versions, count) if len(versions) > 1]
-    jobs = [(entries[entry][0], heat, episodes, seeds) for entry, heat in heats]
-    winners, least = [versions[0] for _, versions in entries], [math.inf] * len(entries)
-    outcomes = cache.sweep(best_version, jobs, workers, executor)
-    for (entry, heat), (loss, number) in zip(heats, outcomes, strict=True):
-        if loss < least[entry]:
-            least[entry], winners[entry] = loss, heat[number]
-    return [(problem, winner) for (problem, _), winner in zip(entries, winners, strict=True)]
+    seeds, contests = seed_list(seeds), []
+    for problem, agent in itertools.product(problems, agents):
+        versions = agent.candidates(bonuses)
+        job = Job(problem, versions[0], episodes, seeds, episodes, True)
+        # A long contest is cut into heats, for the workers to share.
+        heats = parallel.batches(versions, _shares(job, _STEPS_IN_A_HEAT / len(versions)))
+        contests.append((job, heats if len(versions) > 1 else []))
+    calls = [(job, heat) for job, heats in contests for heat in heats]
+    outcomes, tuned = iter(cache.sweep(best_version, calls, workers, executor)), []
+    for job, heats in contests:
+        winners = [(loss, heat[n]) for heat, (loss, n) in zip(heats, outcomes, strict=False)]
+        _, best = min(winners, key=lambda winner: winner[0], default=(0, job.agent))
+        tuned.append((job.problem, best))
+    return tuned
 
 
 @checked
@@ -177,3 +169,9 @@ def compare(
         )
     tuned = tune(problems, agents, bonuses, episodes, tuning_seeds, workers, executor)
     return sweep_pairs(tuned, episodes, seeds, record_every, workers, executor)
+
+
+def _shares(job: Job, steps: float) -> int:
+    """How many parts of so many steps a job makes. A learner that cannot fit is refused now."""
+    job.agent.memory(job.problem.setting(job.episodes))
+    return math.ceil(len(job.seeds) * job.episodes * job.problem.horizon / steps)

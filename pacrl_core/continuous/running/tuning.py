@@ -4,14 +4,12 @@ Regret only adds up. So a version that has already lost more on some of the seed
 on all of them cannot win, and is dropped.
 """
 
-import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
 from pacrl_core.continuous.agents.base import Agent
-from pacrl_core.continuous.problems.base import BaseProblem
 from pacrl_core.continuous.problems.solving import why_unsolved
-from pacrl_core.continuous.running.runs import play_seeds, seed_by_seed
+from pacrl_core.continuous.running.runs import Job, play_seeds, seed_by_seed
 
 Regrets = Callable[[Agent, Sequence[int]], Iterator[float]]
 """Runs a version on some seeds, one at a time, and gives each run's regret."""
@@ -29,16 +27,14 @@ def least_regret(regrets: Regrets, versions: Sequence[Agent], seeds: Sequence[in
     return least
 
 
-def best_version(
-    problem: BaseProblem, versions: Sequence[Agent], episodes: int, seeds: Sequence[int]
-) -> tuple[float, int]:
-    """As `least_regret`, on a problem. Where V* is unknown, minus the return stands for regret."""
-    if why_unsolved(problem):
-        runs = (play_seeds(problem, each, episodes, seeds, episodes, False) for each in versions)
-        return min((-run["cumulative_returns"].sum(), number) for number, run in enumerate(runs))
-    return least_regret(functools.partial(_regrets, problem, episodes), versions, seeds)
+def best_version(job: Job, versions: Sequence[Agent]) -> tuple[float, int]:
+    """As `least_regret`, with each version in a job. Without V*, minus return stands for regret."""
 
+    def regrets(agent: Agent, seeds: Sequence[int]) -> Iterator[float]:
+        runs = seed_by_seed(job._replace(agent=agent, seeds=seeds))
+        return (so_far["cumulative_regret"][-1, -1] for so_far in runs)
 
-def _regrets(problem: BaseProblem, episodes: int, agent: Agent, seeds: Sequence[int]) -> Iterator:
-    runs = seed_by_seed(problem, agent, episodes, seeds, episodes, True)
-    return (so_far["cumulative_regret"][-1, -1] for so_far in runs)
+    if not why_unsolved(job.problem):
+        return least_regret(regrets, versions, job.seeds)
+    runs = (play_seeds(job._replace(agent=each)) for each in versions)
+    return min((-run["cumulative_returns"].sum(), number) for number, run in enumerate(runs))
