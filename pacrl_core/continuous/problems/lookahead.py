@@ -21,7 +21,7 @@ from pacrl_core.continuous.problems.scenarios import GOLDEN, MOST_STRATA, SILVER
 _RUN_STRATA = 2  # for each Q along a run
 
 
-class Sample(NamedTuple):
+class Draws(NamedTuple):
     """The scenarios of a mean: from each of so many strata, the one that a phase chooses."""
 
     strata: int
@@ -63,13 +63,13 @@ class Lookahead(NamedTuple):
             reward, done = math.nan, True
         return reward if done else reward + self.grid.interpolate(self.values[step + 1], reached)
 
-    def q(self, step: int, state: np.ndarray, action: np.ndarray, sample: Sample) -> float:
-        """The mean outcome over a sample. NaN if the step fails in all of it."""
+    def q(self, step: int, state: np.ndarray, action: np.ndarray, draws: Draws) -> float:
+        """The mean outcome over some draws. NaN if the step fails in all of them."""
         self.dynamics.place(state, action)
-        total, weight, strata = 0.0, 0, min(max(sample.strata, 1), MOST_STRATA) if self.noisy else 1
+        total, weight, strata = 0.0, 0, min(max(draws.strata, 1), MOST_STRATA) if self.noisy else 1
         for stratum in range(strata):
-            scenario, size = self.scenarios.pick(strata, stratum, sample.phase)
-            outcome = self.outcome(step, scenario, sample.rng)
+            scenario, size = self.scenarios.pick(strata, stratum, draws.phase)
+            outcome = self.outcome(step, scenario, draws.rng)
             if not math.isnan(outcome):
                 total, weight = total + size * outcome, weight + size
         return total / weight
@@ -82,7 +82,7 @@ class Lookahead(NamedTuple):
         # Successive episodes take scenarios from all over each stratum, so their errors cancel.
         replay.restore(rng, self.saved[1])
         phase = wrapped(uniform(rng) + episode * GOLDEN)
-        regret = path_regret(self, states, actions, Sample(_RUN_STRATA, phase, rng))
+        regret = path_regret(self, states, actions, Draws(_RUN_STRATA, phase, rng))
         replay.restore(rng, self.saved[0])
         return regret - self.offset
 
@@ -97,7 +97,7 @@ def evaluate(model: Lookahead, batch: Batch, strata: int, rng: Generator) -> Non
     step, states, actions, phases, values = batch
     for i in range(len(states)):
         if strata:
-            values[i] = model.q(step, states[i], actions[i], Sample(strata, phases[i], rng))
+            values[i] = model.q(step, states[i], actions[i], Draws(strata, phases[i], rng))
         else:
             values[i] = model.grid.interpolate(model.values[step], states[i])
 
@@ -120,7 +120,7 @@ def advance(dynamics: OwnStep, batch: Batch, reached: np.ndarray, rng: Generator
 
 
 @jit.kernel
-def path_regret(model: Lookahead, states: np.ndarray, actions: np.ndarray, first: Sample) -> float:
+def path_regret(model: Lookahead, states: np.ndarray, actions: np.ndarray, first: Draws) -> float:
     """The sum of V - Q along an episode.
 
     Its mean is V at the start less the mean return, however wrong V is elsewhere. To quieten it,
@@ -129,11 +129,11 @@ def path_regret(model: Lookahead, states: np.ndarray, actions: np.ndarray, first
     (strata, phase, rng), total, place = first, 0.0, model.room[1, : states.shape[1]]
     for step in range(len(actions)):
         state, values, phase = states[step], model.values[step], wrapped(phase + SILVER)
-        sample = Sample(strata, phase, rng)
-        gap = model.grid.interpolate(values, state) - model.q(step, state, actions[step], sample)
+        draws = Draws(strata, phase, rng)
+        gap = model.grid.interpolate(values, state) - model.q(step, state, actions[step], draws)
         if model.noisy:
             node = model.grid.nearest(state, place)
-            luck = model.q(step, place, model.best[step, node], sample) - values[node]
+            luck = model.q(step, place, model.best[step, node], draws) - values[node]
             gap += 0.0 if math.isnan(luck) else luck
         total += 0.0 if math.isnan(gap) else gap
     return total

@@ -17,7 +17,7 @@ from pacrl_core.continuous.problems import lookahead
 from pacrl_core.continuous.problems.base import StepFault
 from pacrl_core.continuous.problems.custom import Problem
 from pacrl_core.continuous.problems.interpolation import uneven_grid
-from pacrl_core.continuous.problems.lookahead import Batch, Lookahead, Sample
+from pacrl_core.continuous.problems.lookahead import Batch, Draws, Lookahead
 from pacrl_core.continuous.problems.scenarios import MOST_STRATA, Scenarios, stratified
 from pacrl_core.continuous.problems.searching import maximise, new_search
 
@@ -236,7 +236,7 @@ class Solver:
         states, actions = (each.swapaxes(0, 1).copy() for each in self.greedy[:2])
         strata, rng = MOST_STRATA // 2, randomness.Generator(0)
         regrets = [
-            lookahead.path_regret(self.model, x[:n], a[:n], Sample(strata, self.rng.random(), rng))
+            lookahead.path_regret(self.model, x[:n], a[:n], Draws(strata, self.rng.random(), rng))
             for x, a, n in zip(states, actions, self.greedy.played.sum(axis=0), strict=True)
         ]
         return float(np.mean(regrets))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.random import Generator
 
 from pacrl_core._internals import jit
-from pacrl_core.continuous.problems.lookahead import Batch, Lookahead, Sample
+from pacrl_core.continuous.problems.lookahead import Batch, Draws, Lookahead
 from pacrl_core.continuous.problems.scenarios import MOST_STRATA, wrapped
 from pacrl_core.continuous.units import Units, listed_points, to_unit
 
@@ -94,7 +94,7 @@ def maximise(model: Lookahead, batch: Batch, search: Search, keep: bool, rng: Ge
             if not differs:  # from the best so far, as a hint or a move past an end may not
                 continue
             strata = search.scan_strata if turn < scanned else search.strata
-            worth = model.q(step, states[i], trial, Sample(strata, phases[i], rng))
+            worth = model.q(step, states[i], trial, Draws(strata, phases[i], rng))
             if worth > top or turn == 0:
                 top = worth if worth > top else top  # NaN, where the step fails, never wins
                 for axis in range(len(trial)):
