@@ -215,7 +215,7 @@ class MDP:
         self.__setstate__({"start": self._start(start)})
 
     def _start(self, start: Any) -> np.ndarray:
-        start = self.states[self.terminal.argmin()] if start is None else start
+        start = self.states[int(self.terminal.argmin())] if start is None else start
         if np.isscalar(start) or (isinstance(start, Hashable) and isinstance(self.states, tuple)):
             start = {start: 1}
         if hasattr(start, "keys"):

@@ -138,12 +138,12 @@ def model_from(
     require_memory(24 * room, "planning")
     entries = moves.successor.copy(), moves.probability.copy()
     # Without sets, the policy's chain runs through the model's own entries.
-    best_laws = entries if sets is None else (np.empty(room, np.uint32), np.empty(room))
-    v, new, tolerance, residual, correction, *firsts = np.zeros((7, n))
+    successor, probability = entries if sets is None else (np.empty(room, "u4"), np.empty(room))
+    v, new, tolerance, residual, correction, first_v, first_rival = np.zeros((7, n))
     (policy, best), (begin, end) = np.zeros((2, n), int), np.zeros((2, n), np.uint32)
-    chain, workspace = markov.Chain(begin, end, *best_laws, residual), markov.workspace(n, room)
-    states, q = np.arange(n, dtype=np.uint32), np.empty(rewards.shape)
-    scratch = Scratch(states, q, new, tolerance, chain, correction, *firsts, workspace)
+    chain = markov.Chain(begin, end, successor, probability, residual)
+    states, q, space = np.arange(n, dtype="u4"), np.empty(rewards.shape), markov.workspace(n, room)
+    scratch = Scratch(states, q, new, tolerance, chain, correction, first_v, first_rival, space)
     beliefs = rewards.astype(float).ravel(), moves.first[:-1].copy(), size, *entries, sets
     return Model(*beliefs, v, policy, best, np.full(n, np.inf), np.full(1, np.inf), scratch, gamma)
 

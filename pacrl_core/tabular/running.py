@@ -24,8 +24,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 BATCHES = 8
-"""Seeds are handed out in so many jobs. It is fixed, so that any machine finds them cached."""
+"""Seeds go into at most so many jobs. It is fixed, so that any machine finds them cached."""
 
+_LEAST_BATCH = 1000  # steps, which cost about as much as it does to set up a batch
 _FIRST_SLICE = 10**6  # of work
 
 
@@ -169,8 +170,9 @@ def _results(
     records = steps // every + len(extra) + 1
     require_memory(64 * len(pairs) * len(seeds) * records, "these records")
     times = np.unique(np.r_[np.arange(every, steps, every), extra, steps])
-    batches, results = parallel.batches(seeds, BATCHES), []
+    batches = parallel.batches(seeds, min(BATCHES, 1 + len(seeds) * steps // _LEAST_BATCH))
     parts = iter(spread(_run_seeds, [(*pair, times, batch) for pair in pairs for batch in batches]))
+    results = []
     for mdp, learner in pairs:
         reward, regret, *counts = np.moveaxis(np.concatenate([next(parts) for _ in batches]), 2, 0)
         results.append(Result(mdp, learner, seeds, times, reward, regret, *np.array(counts, int)))

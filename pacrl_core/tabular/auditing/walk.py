@@ -108,7 +108,7 @@ class Walk:
                 path = self._step(length, gaps, quota)
                 taken = np.bincount(path, minlength=len(self._wrong))
             visits = np.add.reduceat(taken, self.mdp.outcomes.first[: -1 : self.mdp.n_actions])
-            self._hold_to_promise(frozen, lapsed=np.count_nonzero(visits >= promised) > 0)
+            self._hold_to_promise(frozen, lapsed=bool(np.count_nonzero(visits >= promised)))
             steps, wrong = self.steps - first, taken @ self._wrong
             yield Stretch(first, state, steps, visits, path, frozen, gaps, wrong, *beliefs)
             # A full stride without a change hints at a long wait: try a jump, or else stride on.
@@ -192,7 +192,7 @@ class Walk:
         """Whether the walk has used up its limit, in steps or in work."""
         work, stepped = self.work + self.planning + self.truth.work, self.steps - self.skipped
         used = max(stepped / self.max_steps, self.steps / MAX_STEPS, work / self.max_work)
-        parallel.checkpoint(used / 2)  # the forks are the second half
+        parallel.checkpoint(round(used / 2, 3))  # the forks are the second half; 0 costs nothing
         if used >= 1 and self.truth.worst.max() <= self.threshold:
             self.status = "settled"  # no policy at all can make a mistake
         return used >= 1
