@@ -354,8 +354,8 @@ def _allowed(listing: layouts.Listing) -> np.ndarray:
     allowed.flat[pair[(reward == -np.inf) & ((probability > 0) | ~possible[pair])]] = False
     for state in np.flatnonzero(~allowed.any(axis=1)):
         raise ValueError(
-            f"every action is forbidden in state {tables.quoted(states, state)}: if episodes"
-            " end there, let one action stay put with a reward of 0"
+            f"every action is forbidden in state {states[state]!r}: if episodes end there,"
+            " let one action stay put with a reward of 0"
         )
     return allowed
 

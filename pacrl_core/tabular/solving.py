@@ -226,8 +226,8 @@ def _undiscounted(mdp: MDP) -> Solution:
     distance = csgraph.dijkstra(backwards, True, stops.nonzero()[0], unweighted=True, min_only=True)
     for s in np.flatnonzero(distance == np.inf):
         raise ValueError(
-            f"gamma=1: from state {tables.quoted(mdp.states, s)} the rewards never"
-            f" end, as no terminal state is reached. {_REPAIR}"
+            f"gamma=1: from state {mdp.states[s]!r} the rewards never end, as no"
+            f" terminal state is reached. {_REPAIR}"
         )
     nearer = np.bincount(pair, probability * moves * (distance[successor] < distance[state]))
     after_each_state = np.arange(1, n + 1) * mdp.n_actions  # comes its stop, with no entries
@@ -259,12 +259,12 @@ def _chances(mdp: MDP, policy: Any, horizon: int | None) -> np.ndarray:
     row, n_rows = np.arange(table.size) // mdp.n_actions, table.size // mdp.n_actions
 
     def title(row: int) -> str:
-        return f"policy in state {tables.quoted(mdp.states, row % mdp.n_states)}"
+        return f"policy in state {mdp.states[row % mdp.n_states]!r}"
 
     given = layouts.numbers("policy", table).ravel()
     chances = layouts.distributions(row, given, n_rows, title).reshape(table.shape)
     for *_, s, a in np.argwhere((chances > 0) & ~mdp.allowed):
-        raise ValueError(f"{title(s)} plays {tables.quoted(mdp.actions, a)}, which is forbidden")
+        raise ValueError(f"{title(s)} plays {mdp.actions[a]!r}, which is forbidden")
     return chances
 
 
@@ -279,7 +279,7 @@ def _by_number(mdp: MDP, policy: Any) -> Any:
         states = layouts.places("policy", given, mdp.states)
         chosen[states] = layouts.places("policy", given.values(), mdp.actions)
         for s in np.flatnonzero(chosen < 0):
-            raise ValueError(f"policy has no action for state {tables.quoted(mdp.states, s)}")
+            raise ValueError(f"policy has no action for state {mdp.states[s]!r}")
         return chosen
     named = np.ndim(policy) == 1 and any(isinstance(action, str) for action in policy)
     return layouts.places("policy", policy, mdp.actions) if named else policy

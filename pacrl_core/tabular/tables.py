@@ -154,11 +154,6 @@ def abridged(names: Any, most: int = 8) -> str:
     return ", ".join(shown) + f" and {len(names) - most:,} more" * (len(names) > most)
 
 
-def quoted(names: Sequence[Hashable], place: Any) -> str:
-    """The name at one place, for a message."""
-    return reprlib.repr(names[place])
-
-
 def named(names: Sequence[Hashable], places: np.ndarray) -> np.ndarray:
     """The names at these places, as a column."""
     import pandas as pd
