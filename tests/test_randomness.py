@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pacrl_core._internals import jit
-from pacrl_core._internals.randomness import Generator, shared, uniform
+from pacrl_core._internals.randomness import Generator, Shared, uniform
 
 
 @numba.njit
@@ -52,7 +52,7 @@ def test_a_copy_goes_on_from_the_same_place(clone):
 
 def test_a_shared_generator_goes_on_with_the_same_stream():
     theirs, twin = np.random.default_rng(1), np.random.default_rng(1)
-    assert mixed_draws(shared(theirs)) == by_numpy(twin)
+    assert mixed_draws(Shared(theirs.bit_generator)) == by_numpy(twin)
     assert theirs.random() == twin.random()
 
 

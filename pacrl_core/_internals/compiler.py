@@ -3,7 +3,8 @@
 numba optimises every function three times and emits its machine code, and does it all again in each
 caller, and in the caller's caller. A kernel here is some fifty small functions. So we only
 translate those, and the kernel links them, optimises once and emits. Another kernel that it calls
-is left where it is. The whole halves the time to compile, and leaves the code as fast.
+is left where it is. The whole takes a third to a half off the time to compile, and leaves the
+code as fast.
 """
 
 import collections

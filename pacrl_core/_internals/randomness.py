@@ -42,7 +42,7 @@ _ADDRESSES = "state", "next_uint64", "next_uint32", "next_double"
 
 
 class Shared(np.random.Generator):
-    """A generator that kernels can take, and that draws from these bits, whoever else does."""
+    """A generator that kernels can take. It shares the stream of any other with these bits."""
 
     _numba_type_ = _GeneratorType("SharedGenerator")
 
@@ -53,11 +53,6 @@ class Shared(np.random.Generator):
 
     def __reduce__(self) -> tuple:
         return Shared, (self.bit_generator,)
-
-
-def shared(rng: np.random.Generator) -> Shared:
-    """Any numpy generator, as one that kernels can take. The two share one stream."""
-    return Shared(rng.bit_generator)
 
 
 def example() -> Shared:

@@ -106,7 +106,8 @@ class Adapter:
         @intrinsic
         def expect(typing_context: Any, result: Any) -> Any:
             if not _is_a(result, allowed):
-                raise TypeError(f"it must return {returns} in every case, and not {result}")
+                wanted = f"must return {returns} in every case, and not {result}"
+                raise TypeError(f"{function.name}, as {usage}, {wanted}")
             self.returned = result
             return types.void(result), lambda *_: None
 
@@ -117,7 +118,7 @@ class Adapter:
         )
         try:
             self.pointer = Pointer(jit.address(self._code, kinds))
-        except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
+        except (NumbaError, UnsupportedBytecodeError) as error:
             reason = re.sub(r"\x1b\[\d+m|Failed in nopython mode.*\n", "", str(error)).strip()
             raise TypeError(
                 f"numba cannot compile {function.name} as {usage}, which may use only numbers,"

@@ -93,7 +93,7 @@ class ProblemEnv(gymnasium.Env):
             raise gymnasium.error.ResetNeeded("no episode is under way: call reset")
         taken = self._units.unit_actions("action", np.ravel(action), are_floats=False)
         if self._rng is None or self._rng.bit_generator is not self.np_random.bit_generator:
-            self._rng = randomness.shared(self.np_random)
+            self._rng = randomness.Shared(self.np_random.bit_generator)
         dynamics, reached = self._world.dynamics, np.empty_like(self._state)
         advance = jit.specialised(type(dynamics).advance, dynamics)
         try:
