@@ -2,7 +2,7 @@
 
 import functools
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,8 @@ def affordable(memory: Any, turns: int) -> int:
 
 def started(start: Callable[..., Any], *arguments: Any) -> Any:
     """A fresh copy of what a reader's `start` returns, which must be the same each time."""
+    # The verdict is remembered under the callable, which a partial makes hashable.
+    start = start if isinstance(start, Hashable) else functools.partial(start)
     _require_repeatable(start, *arguments)
     return mapped(start(*arguments), lambda array: np.array(array, order="C"))
 

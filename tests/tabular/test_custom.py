@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 import itertools
 import pickle
@@ -129,6 +130,18 @@ def test_a_start_with_a_seed_of_its_own_is_accepted():
         return start(mdp)[0], 0 * np.random.default_rng(1).random(mdp.shape), 5
 
     ours, mine = (tabular.run(BANDIT, each, 30, 9) for each in (MINE, MINE.replace(start=seeded)))
+    assert np.array_equal(ours.reward, mine.reward)
+
+
+def test_a_start_may_be_any_callable():
+    @dataclasses.dataclass
+    class Start:
+        m: int
+
+        def __call__(self, mdp):
+            return *start(mdp)[:2], self.m
+
+    ours, mine = (tabular.run(BANDIT, each, 30) for each in (MINE, MINE.replace(start=Start(5))))
     assert np.array_equal(ours.reward, mine.reward)
 
 
