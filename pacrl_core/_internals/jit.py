@@ -78,6 +78,24 @@ def specialised(function: Function, *memories: tuple) -> Function:
     return _specialised(function, tuple(found for each in memories for found in _classes(each)))
 
 
+def repeated(function: Function, *memories: tuple) -> Callable[..., Any]:
+    """`specialised`, for many short calls whose arguments all have the types of the first one's.
+
+    numba takes 10 µs to find the types of a memory, which is a sixth of an audit's time. So once
+    the first call has shown which compiled form serves, the others go straight to it.
+    """
+    compiled: Any = specialised(function, *memories)
+
+    def call(*arguments: Any) -> Any:
+        nonlocal compiled
+        result = compiled(*arguments)
+        if len(forms := [*getattr(compiled, "overloads", {}).values()]) == 1:
+            compiled = forms[0].entry_point
+        return result
+
+    return call
+
+
 def address(function: Any, signature: Any) -> int:
     """Compile a jitted function, and return where it starts, for a `caller` of that signature."""
     function.compile(signature)

@@ -169,7 +169,8 @@ def _results(
         raise ValueError(f"record_at holds {extra.max()}: it may go up to steps={steps}")
     records = steps // every + len(extra) + 1
     require_memory(64 * len(pairs) * len(seeds) * records, "these records")
-    times = np.unique(np.r_[np.arange(every, steps, every), extra, steps])
+    others = np.unique(np.r_[extra, steps])
+    times = np.sort(np.r_[every * np.arange(1, steps // every + 1), others[others % every > 0]])
     batches = parallel.batches(seeds, min(BATCHES, 1 + len(seeds) * steps // _LEAST_BATCH))
     parts = iter(spread(_run_seeds, [(*pair, times, batch) for pair in pairs for batch in batches]))
     results = []
@@ -202,7 +203,7 @@ class _Place(NamedTuple):
 def _run_seeds(mdp: MDP, learner: Learner, times: np.ndarray, seeds: Sequence[int]) -> np.ndarray:
     """By seed and record, the totals of `_Log`."""
     world, (memory, block) = world_of(mdp, learner), packed(learner.memory(mdp))
-    advance, blank = jit.specialised(_advance, memory), block.copy()
+    advance, blank = jit.repeated(_advance, memory), block.copy()
     counter, losses = learner.dont_know(memory), _losses(mdp, learner.episode_length)
     totals, rng = np.empty((len(seeds), len(times), 3 + len(counter))), randomness.Generator(0)
     slices = parallel.Slices(_FIRST_SLICE)
@@ -297,7 +298,7 @@ def trace(mdp: MDP, learner: Learner, steps: Count, seed: Index = 0) -> Trace:
     """
     require_memory((steps + 1) * (32 * mdp.rewards.size + 400), "this trace")
     world, (memory, _) = world_of(mdp, learner), packed(learner.memory(mdp))
-    advance, rng, place = jit.specialised(_advance, memory), randomness.Generator(seed), _Place()
+    advance, rng, place = jit.repeated(_advance, memory), randomness.Generator(seed), _Place()
     times, nothing = np.arange(1, steps + 1), np.zeros(0, int)
     log = _Log(times, np.zeros(mdp.rewards.size), 0, nothing, np.zeros((steps, 3)))
 

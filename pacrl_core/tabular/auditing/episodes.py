@@ -45,7 +45,7 @@ class EpisodicWalk:
         self.status, self.steps = "cut off", 0
 
     def __iter__(self) -> Iterator[Stretch]:
-        play, pairs = jit.specialised(_play, self.memory), self.mdp.outcomes.pair
+        play, pairs = jit.repeated(_play, self.memory), self.mdp.outcomes.pair
         work, over = 0, False
         while not over:
             parallel.checkpoint(max(work / self.max_work, self.steps / (self.max_episodes + 1)))

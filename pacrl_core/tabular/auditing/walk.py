@@ -91,7 +91,7 @@ class Walk:
         self.state = self.world.first_state(self.rng)
         self._wrong = (self.losses > self.threshold).ravel()[self.mdp.outcomes.pair].astype(int)
         self._policy = np.zeros(self.mdp.n_states, int)
-        self._watch = jit.specialised(_watch, self.memory)
+        self._watch = jit.repeated(_watch, self.memory)
         self._play(self.state, 0)  # reads the first policy
         self.q, self.known = self._beliefs()
 
@@ -137,7 +137,7 @@ class Walk:
             if self.learner.randomised:
                 gaps[:2] = nothing, self.truth.worst
             return gaps, nothing, np.full(self.mdp.n_states, NEVER), False
-        promised = frozen.of(table)
+        promised = frozen.of(table).astype(int, copy=False)
         # The bounds rely on half of the visits at most, so that they last while the rest are made.
         trusted = np.minimum(promised - promised // 2, frozen.horizon + 1)
         teaches = promised != NEVER
