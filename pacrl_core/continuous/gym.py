@@ -250,7 +250,7 @@ def _actions(space: gymnasium.Space, bounds: Any) -> tuple[Any, Any]:
     box = np.column_stack([np.ceil(box[:, 0]), np.minimum(np.floor(box[:, 1]), declared[:, 1])])
     if isinstance(space, spaces.Discrete) or np.prod(np.diff(box) + 1) <= _MOST_LISTED:
         listed = np.array(list(itertools.product(*(range(a, b + 1) for a, b in box.astype(int)))))
-        return bounds_of(box), listed[:, 0] if len(box) == 1 else listed
+        return None, listed[:, 0] if len(box) == 1 else listed
     # Just under half a unit on either side gives each whole number an equal share.
     return bounds_of(box + np.array([-1, 1]) * (0.5 - ROUNDING)), None
 

@@ -111,10 +111,9 @@ def setting_in(
 ) -> Setting:
     """What an agent is told of a problem in these units, whose Lipschitz `slopes` are in them."""
     (low, high), listed = units.reward_range, units.actions and len(units.actions)
-    sizes = len(units.state_box), 1 if listed else len(units.action_box)
     zero_reward = (0 - low) / (high - low) if ends_early else 0.0
     slopes = slopes and Lipschitz(*np.divide(slopes, (high - low, 1, high - low)))
-    return Setting(horizon, *sizes, episodes, slopes, listed, zero_reward, units)
+    return Setting(horizon, *units.dimensions, episodes, slopes, listed, zero_reward, units)
 
 
 def step_within(horizon: int, step: int, name: str = "step") -> int:

@@ -1,6 +1,5 @@
 """A problem's own units, and the unit cubes in which its agents work."""
 
-import math
 import reprlib
 from typing import Annotated, Any, NamedTuple
 
@@ -26,7 +25,29 @@ def as_tuples(given: Any) -> Any:
 _Numbers = Annotated[Any, PlainValidator(as_tuples)]
 
 
-class Units(Spec):
+class Bounded:
+    """For a class that has `state_bounds`, `action_bounds` and `actions`, as `Units` has."""
+
+    @property
+    def state_box(self: Any) -> np.ndarray:
+        """A row (low, high) for each coordinate of a state."""
+        return np.array(self.state_bounds, float, ndmin=2)
+
+    @property
+    def action_box(self: Any) -> np.ndarray:
+        """The same for an action. If actions are listed, it is the least box that holds them."""
+        if not self.actions:
+            return np.array(self.action_bounds, float, ndmin=2)
+        listed = np.reshape(self.actions, (len(self.actions), -1)).astype(float)
+        return np.column_stack([listed.min(axis=0), listed.max(axis=0)])
+
+    @property
+    def dimensions(self: Any) -> tuple[int, int]:
+        """The coordinates of a state and of an action, as an agent sees them."""
+        return len(self.state_box), 1 if self.actions else len(self.action_box)
+
+
+class Units(Bounded, Spec):
     """The units of a problem's states, actions and rewards.
 
     Parameters
@@ -48,16 +69,6 @@ class Units(Spec):
     clips_states: bool = False
 
     @property
-    def state_box(self) -> np.ndarray:
-        """A row (low, high) for each coordinate of a state."""
-        return np.array(self.state_bounds, float, ndmin=2)
-
-    @property
-    def action_box(self) -> np.ndarray:
-        """A row (low, high) for each coordinate of an action that is not listed."""
-        return np.array(self.action_bounds, float, ndmin=2)
-
-    @property
     def listed_actions(self) -> np.ndarray | None:
         """The listed actions, in a row for each, or None."""
         return self.actions and np.reshape(self.actions, (len(self.actions), -1))
@@ -70,7 +81,7 @@ class Units(Spec):
     @property
     def action_size(self) -> int:
         """The coordinates of one action."""
-        return math.prod(self.action_shape)
+        return len(self.action_box)
 
     def own_actions(self, actions: np.ndarray) -> np.ndarray:
         """An agent's actions in these units. Coordinates lie along the last axis of both."""
@@ -94,66 +105,52 @@ class Units(Spec):
         """What an action must be, for a message."""
         return f"one of {list(self.actions)}" if self.actions else describe(self.action_box)
 
-    def converter(self) -> "Converter":
-        """These units, as compiled code takes them."""
+    def spaces(self) -> tuple["Space", "Space"]:
+        """Its states and its actions, as compiled code takes them."""
         states, listed = with_rounding(self.state_box), self.listed_actions
         if self.clips_states:
             states[:, LEAST], states[:, MOST] = -np.inf, np.inf
         actions = with_rounding(self.action_box) if listed is None else listed.astype(float)
-        return Converter(states, actions, listed is not None)
+        return Space(states, False), Space(actions, listed is not None)
 
 
 @jit.methods
-class Converter(NamedTuple):
-    """Converts one point at a time. Those that return a truth value say whether it was valid."""
+class Space(NamedTuple):
+    """A box or a list of points. It converts one point at a time, from one array into another."""
 
-    state_box: np.ndarray  # from `with_rounding`
-    actions: np.ndarray  # such a box, or else the list
+    rows: np.ndarray  # the box, from `with_rounding`, or else the list
     listed: bool
 
-    def own_state(self, unit: np.ndarray, own: np.ndarray) -> None:
-        _scale_up(self.state_box, unit, own)
-
-    def unit_state(self, own: np.ndarray, unit: np.ndarray) -> bool:
-        return _scale_down(self.state_box, own, unit)
-
-    def own_action(self, unit: np.ndarray, own: np.ndarray) -> None:
+    def to_own(self, unit: np.ndarray, own: np.ndarray) -> None:
         if self.listed:
-            for axis in range(self.actions.shape[1]):
-                own[axis] = self.actions[listed_number(unit, len(self.actions)), axis]
+            for axis in range(self.rows.shape[1]):
+                own[axis] = self.rows[listed_number(unit, len(self.rows)), axis]
         else:
-            _scale_up(self.actions, unit, own)
+            for axis in range(len(self.rows)):
+                own[axis] = scaled_up(unit[axis], self.rows[axis, LOW], self.rows[axis, HIGH])
 
-    def unit_action(self, own: np.ndarray, unit: np.ndarray) -> bool:
-        if not self.listed:
-            return _scale_down(self.actions, own, unit)
+    def to_unit(self, own: np.ndarray, unit: np.ndarray) -> bool:
+        """Returns whether the point belongs to the space."""
+        if self.listed:
+            return self.find(own, unit)
+        box, inside = self.rows, True
+        for axis in range(len(box)):
+            inside &= box[axis, LEAST] <= own[axis] <= box[axis, MOST]
+            share = (own[axis] - box[axis, LOW]) / (box[axis, HIGH] - box[axis, LOW])
+            unit[axis] = min(max(share, 0.0), 1.0)
+        return inside
+
+    def find(self, own: np.ndarray, unit: np.ndarray) -> bool:
+        """`to_unit` for a list: the nearest of the points that differ only by rounding."""
         least = np.inf
-        for number in range(len(self.actions)):
+        for number, point in enumerate(self.rows):
             distance, close = 0.0, True
-            for axis in range(self.actions.shape[1]):
-                listed = self.actions[number, axis]
+            for axis, listed in enumerate(point):
                 distance += abs(own[axis] - listed)
                 close &= abs(own[axis] - listed) <= ROUNDING * min(abs(listed) + ROUNDING, 1e3)
             if close and distance < least:
-                least, unit[0] = distance, (number + 0.5) / len(self.actions)
+                least, unit[0] = distance, (number + 0.5) / len(self.rows)
         return least < np.inf
-
-
-@jit.inline
-def _scale_up(box: np.ndarray, unit: np.ndarray, own: np.ndarray) -> None:
-    for axis in range(len(box)):
-        own[axis] = scaled_up(unit[axis], box[axis, LOW], box[axis, HIGH])
-
-
-@jit.inline
-def _scale_down(box: np.ndarray, own: np.ndarray, unit: np.ndarray) -> bool:
-    """Write a point of a box as one of the unit cube, and return whether it lay in the box."""
-    inside = True
-    for axis in range(len(box)):
-        inside &= box[axis, LEAST] <= own[axis] <= box[axis, MOST]
-        share = (own[axis] - box[axis, LOW]) / (box[axis, HIGH] - box[axis, LOW])
-        unit[axis] = min(max(share, 0.0), 1.0)
-    return inside
 
 
 def with_rounding(ranges: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from pacrl_core.continuous.agents.bonus import Scale
 from pacrl_core.continuous.agents.memory import FixedSize
 from pacrl_core.continuous.playing.loop import ActionFault, Transition
 from pacrl_core.continuous.setting import Setting
-from pacrl_core.continuous.units import Converter, Units, from_unit
+from pacrl_core.continuous.units import Space, Units, from_unit
 
 _USAGES = {
     "greedy": "greedy(memory, h, state)",
@@ -31,7 +31,8 @@ class _Functions(NamedTuple):
     own_greedy: Pointer
     own_act: Pointer
     own_learn: Pointer
-    converter: Converter
+    states: Space
+    actions: Space
     state: np.ndarray  # these three are in the functions' units
     action: np.ndarray
     next_state: np.ndarray
@@ -48,7 +49,7 @@ class OwnCode(FixedSize, _Functions):
 
     def act(self, step: int, state: np.ndarray, action: np.ndarray, rng: Any) -> int:
         if self.own_act.address:
-            self.converter.own_state(state, self.state)
+            self.states.to_own(state, self.state)
             length = call(self.own_act.address, (self.own, step, self.state, self.action, rng))
             self.accept(step, length, action)
         else:
@@ -57,20 +58,20 @@ class OwnCode(FixedSize, _Functions):
 
     def greedy(self, step: int, state: np.ndarray, action: np.ndarray) -> None:
         assert self.own_greedy.address, "a random rule has no greedy action"
-        self.converter.own_state(state, self.state)
+        self.states.to_own(state, self.state)
         length = call(self.own_greedy.address, (self.own, step, self.state, self.action))
         self.accept(step, length, action)
 
     def accept(self, step: int, length: int, action: np.ndarray) -> None:
-        if length != len(self.action) or not self.converter.unit_action(self.action, action):
+        if length != len(self.action) or not self.actions.to_unit(self.action, action):
             self.fault[0], self.fault[1] = step, length
             raise ActionFault
 
     def observe(self, choice: int, seen: Transition) -> None:
         if self.own_learn.address:
-            self.converter.own_state(seen.state, self.state)
-            self.converter.own_action(seen.action, self.action)
-            self.converter.own_state(seen.next_state, self.next_state)
+            self.states.to_own(seen.state, self.state)
+            self.actions.to_own(seen.action, self.action)
+            self.states.to_own(seen.next_state, self.next_state)
             left = self.last_step - seen.step
             reward, done = seen.reward + seen.done * left * self.zero_reward, seen.done or left == 0
             arguments = self.own, seen.step, self.state, self.action, reward, self.next_state, done
@@ -93,7 +94,7 @@ def _memory(name: str, own: Any, pointers: Any, setting: Setting) -> OwnCode:
     facts = setting.horizon - 1, setting.zero_reward, stored
     words = np.frombuffer(f"{name}\0{units.describe_actions()}".encode(), np.uint8).copy()
     fault = np.zeros(2, int)
-    return OwnCode._make([own, *pointers, units.converter(), *points, *facts, fault, words])
+    return OwnCode._make([own, *pointers, *units.spaces(), *points, *facts, fault, words])
 
 
 class Policy(Agent):

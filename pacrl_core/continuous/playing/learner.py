@@ -47,7 +47,7 @@ class OnlineLearner:
             tuple(map(np.zeros, (setting.state_dim, size, setting.state_dim)))
             for size in (self._units.action_size, setting.action_dim)
         )
-        self._shared = self.rng, self._units.converter(), self._own, unit  # with the kernels
+        self._shared = self.rng, *self._units.spaces(), self._own, unit  # with the kernels
         self._action_type = type(np.ravel(self._units.actions or 0.0)[0].item())
         self._rewards = with_rounding(np.array(self._units.reward_range)).tolist()
         self._pinned: Any = None
@@ -228,29 +228,29 @@ class OnlineLearner:
 
 
 def _begin(pinned: Any) -> int:
-    memory, _, _, _, _ = pinned[0]
+    memory = pinned[0][0]
     memory.begin_episode()
     return _DONE
 
 
 def _act(pinned: Any, step: int) -> int:
-    memory, rng, converter, own, (state, action, _) = pinned[0]
-    if not converter.unit_state(own[_STATE], state):
+    memory, rng, states, actions, own, (state, action, _) = pinned[0]
+    if not states.to_unit(own[_STATE], state):
         return _BAD_STATE
     if not memory.has_room():
         return _NEEDS_ROOM
     memory.act(step, state, action, rng)
-    converter.own_action(action, own[_ACTION])
+    actions.to_own(action, own[_ACTION])
     return _DONE
 
 
 def _observe(pinned: Any, step: int, reward: float, done: bool) -> int:
-    memory, _, converter, own, (state, action, next_state) = pinned[0]
-    if not converter.unit_state(own[_STATE], state):
+    memory, _, states, actions, own, (state, action, next_state) = pinned[0]
+    if not states.to_unit(own[_STATE], state):
         return _BAD_STATE
-    if not converter.unit_action(own[_ACTION], action):
+    if not actions.to_unit(own[_ACTION], action):
         return _BAD_ACTION
-    if not converter.unit_state(own[_NEXT_STATE], next_state):
+    if not states.to_unit(own[_NEXT_STATE], next_state):
         for coordinate in own[_NEXT_STATE]:
             if not done or np.isnan(coordinate):  # an episode may end by leaving the box
                 return _BAD_NEXT_STATE

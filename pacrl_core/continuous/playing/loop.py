@@ -104,7 +104,7 @@ class Player:
 
     def __init__(self, problem: BaseProblem, memory: Any, episodes: int, paths: int = 1) -> None:
         self.memory, self._problem, self._world = memory, problem, problem.world()
-        horizon, state_dim, action_dim = problem.shape
+        horizon, (state_dim, action_dim) = problem.horizon, problem.dimensions
         states = np.empty((paths, horizon + 1, state_dim))
         steps = np.empty((paths, horizon, action_dim)), np.empty((paths, horizon))
         sums = np.zeros(paths, np.int64), np.zeros(2), records(1, RECORD)

@@ -67,8 +67,10 @@ class Ambulance(BaseProblem):
         return f"{law}, α = {self.alpha:g}" + (f", {self.fleet} ambulances" * (self.fleet > 1))
 
     @property
-    def state_box(self) -> np.ndarray:
-        return np.tile([0.0, 1.0], (self.fleet, 1))
+    def state_bounds(self) -> tuple:
+        return (0.0, 1.0) if self.fleet == 1 else ((0.0, 1.0),) * self.fleet
+
+    action_bounds = state_bounds
 
     @property
     def lipschitz(self) -> Lipschitz | None:

@@ -16,7 +16,7 @@ from pacrl_core._internals import jit
 from pacrl_core._internals.randomness import uniform
 from pacrl_core.checks import Name, Number, Spec
 from pacrl_core.continuous.setting import Lipschitz, Setting, setting_in
-from pacrl_core.continuous.units import Units, bounds_of, describe, to_unit
+from pacrl_core.continuous.units import Bounded, Units, describe, to_unit
 
 
 def _ordered(pair: tuple[float, float]) -> tuple[float, float]:
@@ -48,8 +48,13 @@ class Simulator(NamedTuple):
             state[axis] = self.start[axis] if len(self.start) else uniform(rng)
 
 
-class BaseProblem(Spec):
-    """What every problem provides. Each has the fields `horizon`, `start` and `reward_range`."""
+class BaseProblem(Bounded, Spec):
+    """What every problem provides.
+
+    Each has the fields `horizon`, `start` and `reward_range`, and bounds like those of `Units`.
+    """
+
+    actions = None
 
     if TYPE_CHECKING:
 
@@ -74,26 +79,6 @@ class BaseProblem(Spec):
         raise NotImplementedError
 
     @property
-    def state_box(self) -> np.ndarray:
-        """The low and high end of each coordinate of a state, in a row for each."""
-        raise NotImplementedError
-
-    @property
-    def action_box(self) -> np.ndarray:
-        return self.state_box
-
-    @property
-    def listed_actions(self) -> np.ndarray | None:
-        """The actions, one in each row, if they are listed. None if they fill `action_box`."""
-        return None
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        """H, and the coordinates of a state and of an action, as an agent sees them."""
-        listed = self.listed_actions is not None
-        return self.horizon, len(self.state_box), 1 if listed else len(self.action_box)
-
-    @property
     def ends_early(self) -> bool:
         """Whether an episode may end before the horizon."""
         return False
@@ -116,10 +101,9 @@ class BaseProblem(Spec):
         start = np.empty(0) if self.start == "random" else to_unit(self.state_box, self.start)
         return Simulator(self.dynamics(), start, low, 1 / (high - low))
 
-    def units(self) -> Units:
+    def units(self: Any) -> Units:
         """How an agent's unit cubes and rewards map to its own."""
-        boxes = bounds_of(self.state_box), bounds_of(self.action_box)
-        return Units(*boxes, self.listed_actions, self.reward_range)
+        return Units(self.state_bounds, self.action_bounds, self.actions, self.reward_range)
 
     def setting(self, episodes: int | None) -> Setting:
         """What an agent is told of it, for a run of so many episodes."""

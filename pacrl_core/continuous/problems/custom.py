@@ -18,8 +18,7 @@ from pacrl_core.continuous.units import (
     LEAST,
     LOW,
     MOST,
-    Converter,
-    Units,
+    Space,
     as_tuples,
     with_rounding,
 )
@@ -40,7 +39,8 @@ class OwnStep(NamedTuple):
 
     address: int
     ranges: np.ndarray  # a row for each coordinate of a state, and a last for the reward
-    converter: Converter
+    states: Space
+    actions: Space
     rows: np.ndarray  # the step's arguments and results, in its own units
     longest: int  # the coordinates of a state or of an action, whichever has more
 
@@ -63,8 +63,8 @@ class OwnStep(NamedTuple):
 
     def place(self, state: np.ndarray, action: np.ndarray) -> None:
         """Set the state and action from which `draw` steps."""
-        self.converter.own_state(state, self.rows[_PLACED_STATE])
-        self.converter.own_action(action, self.rows[_PLACED_ACTION])
+        self.states.to_own(state, self.rows[_PLACED_STATE])
+        self.actions.to_own(action, self.rows[_PLACED_ACTION])
 
     def draw(
         self, step: int, next_state: np.ndarray, rng: np.random.Generator
@@ -190,27 +190,8 @@ class Problem(BaseProblem):
         return dict(fields.pop("parameters") or {}) | fields
 
     @property
-    def state_box(self) -> np.ndarray:
-        return np.array(self.state_bounds, ndmin=2)
-
-    @property
-    def action_box(self) -> np.ndarray:
-        if self.actions:
-            listed = np.reshape(self.actions, (len(self.actions), -1)).astype(float)
-            return np.column_stack([listed.min(axis=0), listed.max(axis=0)])
-        return np.array(self.action_bounds, ndmin=2)
-
-    @property
-    def listed_actions(self) -> np.ndarray | None:
-        return self.actions and np.array(self.actions)
-
-    @property
     def ends_early(self) -> bool:
         return len(self._adapter().returned) == 3
-
-    def units(self) -> Units:
-        bounds = self.action_bounds or self.action_box
-        return Units(self.state_bounds, bounds, self.actions, self.reward_range)
 
     def dynamics(self) -> OwnStep:
         values = np.concatenate([[], *map(np.ravel, (self.parameters or {}).values())])
@@ -219,7 +200,7 @@ class Problem(BaseProblem):
         rows = np.zeros((NEXT_STATE + 1, max(longest, len(values), 3)))
         rows[PARAMETERS, : len(values)] = values
         address = self._adapter().pointer.address
-        return OwnStep(address, ranges, self.units().converter(), rows, longest)
+        return OwnStep(address, ranges, *self.units().spaces(), rows, longest)
 
     def explain(self, dynamics: OwnStep) -> str:
         rows, size = dynamics.rows, len(self.state_box)

@@ -65,6 +65,7 @@ class Oil(BaseProblem):
     horizon: Horizon = 5
     rewards: Annotated[Literal["mean", "bernoulli", "strike"], Name] = "mean"
     reward_range: WideRange = (0.0, 1.0)
+    state_bounds = action_bounds = (0.0, 1.0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,10 +75,6 @@ class Oil(BaseProblem):
     @property
     def name(self) -> str:
         return f"{self.survey}, λ = {self.lam:g}"
-
-    @property
-    def state_box(self) -> np.ndarray:
-        return np.array([[0.0, 1.0]])
 
     @property
     def lipschitz(self) -> Lipschitz:

@@ -59,8 +59,8 @@ class Solver:
 
     def __init__(self, problem: Problem, effort: float) -> None:
         self.problem, self.rng = problem, randomness.Generator(0)
-        self.width = problem.setting(None).action_dim
-        self.axes = [np.linspace(0, 1, 2)] * len(problem.state_box)
+        state_dim, self.width = problem.dimensions
+        self.axes = [np.linspace(0, 1, 2)] * state_dim
         self.model = _blank(problem, self.axes, self.width, _pool_size(effort))
         episodes = max(int(_RANDOM_STEPS * min(effort, 1) / problem.horizon), 8)
         self.random = self.greedy = self._play(episodes)

@@ -91,7 +91,7 @@ def _train(problem: BaseProblem, agent: Agent, episodes: int, seed: int) -> dict
 
 def _cuts(problem: BaseProblem, memory: Any, rng: np.random.Generator) -> _Cuts:
     """The cells of a partition or a net; for any other agent, a grid that follows its play."""
-    grid, (horizon, state_dim, _) = getattr(memory, "grid", None), problem.shape
+    grid, horizon, state_dim = getattr(memory, "grid", None), problem.horizon, problem.dimensions[0]
     if isinstance(grid, Partition):
         steps, corners, levels = grid.cell_corners()
         return _Cuts(0, steps.astype(int), corners, levels * state_dim)
