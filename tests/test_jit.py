@@ -172,3 +172,16 @@ def test_a_kernel_calls_a_function_by_address_and_passes_on_its_error():
     assert apply(jit.address(inverse, signature), 4.0) == 0.25
     with pytest.raises(ZeroDivisionError):
         apply(jit.address(inverse, signature), 0.0)
+
+
+def test_repeated_calls_keep_to_their_own_types_when_a_kernel_has_several():
+    def first(array):
+        return array[0]
+
+    for value in 1.5, 7:
+        call = jit.repeated(first)
+        assert [call(np.array([each * value])) for each in (1, 2, 3)] == [
+            value,
+            2 * value,
+            3 * value,
+        ]

@@ -89,7 +89,8 @@ def repeated(function: Function, *memories: tuple) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
         nonlocal compiled
         result = compiled(*arguments)
-        if len(forms := [*getattr(compiled, "overloads", {}).values()]) == 1:
+        # An ordered dictionary's own `values` hashes its keys, and turns Ctrl-C into a KeyError.
+        if len(forms := [*dict.values(getattr(compiled, "overloads", {}))]) == 1:
             compiled = forms[0].entry_point
         return result
 

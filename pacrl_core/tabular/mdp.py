@@ -352,7 +352,7 @@ def _allowed(listing: layouts.Listing) -> np.ndarray:
     possible = np.bincount(pair, probability > 0, len(states) * len(actions)) > 0
     allowed = np.ones((len(states), len(actions)), bool)
     allowed.flat[pair[(reward == -np.inf) & ((probability > 0) | ~possible[pair])]] = False
-    for state in np.flatnonzero(~allowed.any(axis=1)):
+    for state in np.flatnonzero(~allowed.any(axis=1)).tolist():
         raise ValueError(
             f"every action is forbidden in state {states[state]!r}: if episodes end there,"
             " let one action stay put with a reward of 0"

@@ -224,7 +224,7 @@ def _undiscounted(mdp: MDP) -> Solution:
     moves = mdp.allowed.ravel()[pair]
     backwards = sparse.csr_array((probability[moves], (successor[moves], state[moves])), (n, n))
     distance = csgraph.dijkstra(backwards, True, stops.nonzero()[0], unweighted=True, min_only=True)
-    for s in np.flatnonzero(distance == np.inf):
+    for s in np.flatnonzero(distance == np.inf).tolist():
         raise ValueError(
             f"gamma=1: from state {mdp.states[s]!r} the rewards never end, as no"
             f" terminal state is reached. {_REPAIR}"
@@ -278,7 +278,7 @@ def _by_number(mdp: MDP, policy: Any) -> Any:
         given, chosen = dict(policy), np.where(mdp.terminal, mdp.allowed.argmax(axis=1), -1)
         states = layouts.places("policy", given, mdp.states)
         chosen[states] = layouts.places("policy", given.values(), mdp.actions)
-        for s in np.flatnonzero(chosen < 0):
+        for s in np.flatnonzero(chosen < 0).tolist():
             raise ValueError(f"policy has no action for state {mdp.states[s]!r}")
         return chosen
     named = np.ndim(policy) == 1 and any(isinstance(action, str) for action in policy)
