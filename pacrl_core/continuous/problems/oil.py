@@ -137,8 +137,10 @@ class Surveying(NamedTuple):
         self, step: int, state: np.ndarray, action: np.ndarray, next_state: np.ndarray, rng: Any
     ) -> tuple[float, bool]:
         x, a = state[0], action[0]
-        noise = self.deviation * (x + a) * rng.standard_normal() if self.deviation else 0.0
-        next_state[0], found = min(max(a + noise, 0.0), 1.0), self.survey(step, x, a)
+        next_state[0], found = a, self.survey(step, x, a)
+        if self.deviation:
+            noise = self.deviation * (x + a) * rng.standard_normal()
+            next_state[0] = min(max(a + noise, 0.0), 1.0)
         if self.strike:
             found = 1.0 * (uniform(rng) < found)
         reward = self.mean_reward(found, abs(x - a))
