@@ -137,6 +137,7 @@ class _PassedWhole(models.TupleModel):
         return _home(builder, value) or cgutils.alloca_once_value(builder, value)
 
     def from_argument(self, builder: Any, pointer: Any) -> Any:
+        pointer.add_attribute("noalias")  # or its fields would be read again after every store
         value = builder.load(pointer)
         value.home = pointer
         return value
