@@ -21,32 +21,28 @@ SEEDS = st.integers(0, 2**32)
 @given(SEEDS, st.floats(1e-3, 100))
 def test_a_regression_is_ridge_regression(seed, ridge):
     rng = np.random.default_rng(seed)
-    x, y, ridges = rng.normal(size=(9, 3)), rng.normal(size=9), np.array([1, 1, 2]) * ridge
+    x, y, centre = rng.normal(size=(9, 3)), rng.normal(size=9), np.array([0.7, 0, 0])
     both = np.column_stack([x, y])
-    moments, weights = (both.T @ both)[np.tril_indices(4)], np.empty(3)
-    regressions = plus_regression.new_regressions(np.arange(3), 1)
-    regressions.load(0, moments, ridge, 2 * ridge)
-    regressions.eliminate(1)
-    regressions.solve(0, weights)
-    gram = x.T @ x + np.diag(ridges)
-    np.testing.assert_allclose(weights, np.linalg.solve(gram, x.T @ y))
+    regressions = plus_regression.new_regressions(3, 1)
+    error = regressions.solve((both.T @ both)[np.tril_indices(4)], ridge, centre[0])
+    weights = np.linalg.solve(x.T @ x + ridge * np.eye(3), x.T @ y + ridge * centre)
+    np.testing.assert_allclose(regressions.weights, weights)
     squares = np.sum((y - x @ weights) ** 2)
-    assert regressions.error(0) == pytest.approx(squares + ridges @ weights**2)
-    assert regressions.occam[0] == pytest.approx(np.linalg.det(gram) / ridges.prod())
-    plus_regression.subtract(moments, weights)
-    assert moments[-1] == pytest.approx(squares)
+    assert error == pytest.approx(squares + ridge * np.sum((weights - centre) ** 2))
 
 
-def fitted(function, noise=0.0, pool="tested"):
+def fitted(function, noise=0.0, pool="tested", first=2000):
     """The trees grown on 2,000 rewards at random points, and their cuts and mean error."""
     rng = np.random.default_rng(0)
     samples = np.zeros((2000, 7))
     samples[:, :2], samples[:, 2] = rng.random((2000, 2)), (rng.integers(4, size=2000) + 0.5) / 4
     truth = function(*samples.T[:3])
     samples[:, 3] = truth + noise * rng.normal(size=2000)
-    grower = plus_model.new_grower(Setting(4, 1, 1), AdaMBPlus().penalty, pool)
+    grower = AdaMBPlus(pool=pool).memory(Setting(4, 1, 1)).grower
+    grower.responses["noise"] = noise**2
     grower = grower._replace(samples=samples, members=np.zeros((2000, 4), np.uint32))
-    cells = grower.model.cells[: plus_model.grow(grower, 2000, noise)]
+    size = plus_model.grow(grower, first, first, 0)
+    cells = grower.model.cells[: plus_model.grow(grower, first, 2000, size)]
     model = grower.model._replace(cells=cells.view(np.recarray))
     found = [model.predict(plus_model.REWARD, point)[0] for point in samples[:200]]
     cuts = cells[cells["children"] > 0][["first", "sign", "threshold"]].tolist()
@@ -58,7 +54,6 @@ def fitted(function, noise=0.0, pool="tested"):
     [
         (lambda x, a, h: x * a / 2 + (a - 0.3) ** 2, []),
         (lambda x, a, h: 1 - abs(x - a), [(0, -1, 0)]),
-        (lambda x, a, h: np.where(a < 0.375, x, 0.2), [(1, 0, 0.375)]),
         (lambda x, a, h: np.where(h < 0.25, x, a), [(2, 0, 0.25)]),
     ],
 )
@@ -66,6 +61,13 @@ def test_a_tree_first_cuts_just_where_the_function_breaks(function, wanted):
     cuts, error = fitted(function)
     assert cuts[:1] == wanted
     assert error < 1e-3
+
+
+@pytest.mark.parametrize("first", [50, 2000])
+def test_cuts_close_in_on_a_jump_whether_samples_come_at_once_or_later(first):
+    cuts, error = fitted(lambda x, a, h: np.where(a < 0.37, x, 2.0), first=first)
+    assert cuts[0] == pytest.approx((1, 0, 0.37), abs=0.13)
+    assert error < 5e-3
 
 
 def test_steps_that_are_alike_share_their_samples():
@@ -126,6 +128,22 @@ def test_it_finds_a_far_reward():
     assert late_returns(Problem(corridor, 12, (0, 1), (-1, 1), start=0.05), 100).min() > 5.9
 
 
+def needle(h, x, a, rng):
+    return 1.0 * (abs(a - 0.8137) < 0.001), x
+
+
+def test_it_searches_on_while_all_rewards_are_alike():
+    # A random action hits once in 500 tries, long after the search of the boxes is over.
+    assert late_returns(Problem(needle, 1, start=0.5, effort=0), 6000).min() > 0.9
+
+
+def test_noisy_rewards_do_not_leave_it_beside_the_peak():
+    # Settling a hundredth away from the peak would cost 0.8 an episode.
+    problem = Oil("laplace", 20, 0.585, 0.36, rewards="bernoulli")
+    regret = continuous.run(problem, AdaMBPlus(), 2000, 20, regret=True).regret[:, -100:]
+    assert (regret.mean(axis=1) < 0.4).sum() >= 18
+
+
 def decoy(h, x, a, rng):
     return max(0.5 * math.exp(-8 * (a - 0.25) ** 2), math.exp(-40 * abs(a - 0.8))), x
 
@@ -167,7 +185,7 @@ def test_leaves_hold_the_samples_of_the_last_plan():
     assert learner.leaves().empty
     learner.play(Oil(), 200)
     leaves = learner.leaves()
-    assert 800 <= leaves.visits.sum() <= 1000
+    assert 850 <= leaves.visits.sum() <= 1000
     busiest = leaves.loc[leaves.visits.idxmax()]
     assert busiest.q == pytest.approx(5 - busiest.step, abs=0.5)
 

@@ -39,19 +39,19 @@ KEPT = 2**17
 """The most samples that it keeps. It then plans once more, with no bonus, and learns no further."""
 
 _LEAST_GROWTH = 1.005  # of the samples between plans, however they disappoint
+_FEWEST_NEW = 4  # samples between plans, unless they disappoint
 _REMEMBERED = 2**15  # actions
 _Weight = Annotated[float, Field(ge=0, le=1000), Number]
 _PROGRESS: Fields = [
     ("samples", "i8"),
-    ("rewards", "f8"),  # their sum
-    ("best", "f8"),  # the greatest
-    ("noise", "f8"),  # their typical deviation from the last model
-    ("planned", "i8"),  # the samples at the last plan
+    ("best", "f8"),  # the greatest reward
+    ("cells", "i8"),  # of the trees
+    ("planted", "i8"),  # the samples when the trees were last begun afresh
+    ("planned", "i8"),  # at the last plan
     ("due", "f8"),  # and at the next
     ("credit", "f8"),  # the steps for which it will go on looking for empty boxes
-    ("shortfall", "f8"),  # of the samples since the last plan, below what it hoped
-    ("endings", "f8"),  # among them, less the number expected
-    ("variance", "f8"),  # of those two, if the model is right
+    ("shortfall", "f8"),  # of the rewards since the last plan, below what it hoped
+    ("endings", "f8"),  # since then, less the number expected
 ]
 
 
@@ -90,10 +90,12 @@ class Plus(NamedTuple):
         code = step + 1
         for axis in range(len(state)):
             code = code * 4099 + planning.tick(state[axis])  # a prime above the ticks
-        slot, exploring = index(code % _REMEMBERED), self.progress[0].credit > 0
+        responses, slot = self.grower.responses, index(code % _REMEMBERED)
+        all_alike = responses[REWARD].variance + responses[ENDING].variance == 0
+        exploring = self.progress[0].credit > 0 or all_alike
         if exploring or self.codes[slot] != code:
             self.codes[slot], draw = code, uniform(rng) if exploring else 0.0
-            search(self.planner, step, state, self.found[slot], np.bool_(True), draw)
+            search(self.planner, step, state, self.found[slot], True, draw)
         for axis in range(len(action)):
             action[axis] = self.found[slot, axis]
         return 0
@@ -102,7 +104,7 @@ class Plus(NamedTuple):
         for axis in range(len(action)):
             action[axis] = 0.5
         if self.progress[0].planned:
-            search(self.planner, step, state, action, np.bool_(False), 0.0)
+            search(self.planner, step, state, action, False, 0.0)
 
     def find(self, step: int, state: np.ndarray, action: np.ndarray) -> int:
         return 0
@@ -123,7 +125,6 @@ class Plus(NamedTuple):
         sample[size] = (step + 0.5) / len(planner.table)
         responses[REWARD], responses[ENDING], responses[LAST_REWARD] = reward, done, reward
         progress.samples += 1
-        progress.rewards += reward
         self.tally[0].stored += len(sample)
         planner.states.visit(state, reward > progress.best)
         planner.actions.visit(action, reward > progress.best)
@@ -131,47 +132,24 @@ class Plus(NamedTuple):
         planner.edges.observe(state, next_state, done)
         self.review(sample, reward, done)
         if progress.samples >= progress.due:
-            self.replan()
+            _replan(self)
 
     def review(self, sample: np.ndarray, reward: float, done: bool) -> None:
         """Bring the next plan forward if exploring has stopped paying, or the last plan fails."""
         progress, planner, constants = self.progress[0], self.planner, self.constants
         if progress.credit <= 0:
-            ending, leaf = planner.model.predict(ENDING, sample)
-            progress.shortfall += planner.hopeful_reward(sample) - reward
-            progress.endings += done - ending
-            progress.variance += planner.model.cells[leaf].variance
-            progress.variance += planner.model.cells[planner.model.leaf(REWARD, sample)].variance
-            error = progress.shortfall + abs(progress.endings)
-            if error > constants.alarm * (1 + math.sqrt(progress.variance)):
+            progress.shortfall += planner.hopeful_reward(sample, False) - reward
+            progress.endings += done - planner.model.predict(ENDING, sample)[0]
+            steps, variance = progress.samples - progress.planned, 0.0
+            for record in self.grower.responses[: ENDING + 1]:
+                variance += record.variance + steps * record.noise
+            if progress.shortfall + abs(progress.endings) > constants.alarm * math.sqrt(variance):
                 progress.due = min(progress.due, progress.planned * _LEAST_GROWTH)
         is_new = planner.coverage.add(sample)
         if progress.credit > 0:
             earned = constants.patience * is_new
             progress.credit = min(progress.credit - 1 + earned, constants.boxes)
             progress.due *= progress.credit > 0
-
-    def replan(self) -> None:
-        progress, planner, constants = self.progress[0], self.planner, self.constants
-        samples, tally = self.grower.samples[: progress.samples], self.tally[0]
-        progress.planned = len(samples)
-        progress.shortfall = progress.endings = progress.variance = 0.0
-        progress.due = min(max(len(samples) * constants.growth, len(samples) + 4), KEPT)
-        for axis in range(len(planner.edges.axes)):
-            moves = samples[:, len(planner.point) + MOVE + axis]
-            planner.edges.settle(axis, samples[:, axis], moves)
-        cells = grow(self.grower, len(samples), progress.noise)
-        progress.noise = planner.model.typical_noise(cells)
-        outlook, mean = planner.outlook[0], progress.rewards / len(samples)
-        learning = len(samples) < KEPT
-        outlook.unknown = (mean + constants.hope * (1 - mean)) * (progress.credit > 0) * learning
-        outlook.bonus = constants.optimism * progress.noise * learning
-        values = plan(planner, cells) * len(planner.rewards)
-        for slot in range(len(self.codes)):
-            self.codes[slot] = 0
-        tally.cells = values
-        tally.stored = samples.size + values + cells * planner.model.cell_size()
-        tally.work += samples.size + planner.rewards.size * len(planner.table)
 
     def has_room(self) -> bool:
         wanted = self.progress[0].samples + len(self.planner.table)
@@ -211,11 +189,36 @@ class Plus(NamedTuple):
 
 
 @jit.kernel
+def _replan(memory: Plus) -> None:
+    """Fit the trees to all the samples, and plan in them."""
+    progress, planner, constants = memory.progress[0], memory.planner, memory.constants
+    count, tally = progress.samples, memory.tally[0]
+    samples, afresh = memory.grower.samples[:count], count >= min(2 * progress.planted, KEPT)
+    for axis in range(len(planner.edges.axes)):
+        moves = samples[:, len(planner.point) + MOVE + axis]
+        afresh |= planner.edges.settle(axis, samples[:, axis], moves)
+    if afresh:
+        progress.planted, progress.cells = count, 0
+    progress.cells = grow(memory.grower, progress.planned, count, progress.cells)
+    progress.planned, progress.shortfall, progress.endings = count, 0.0, 0.0
+    progress.due = min(max(count * constants.growth, count + _FEWEST_NEW), KEPT)
+    outlook, learning = planner.outlook[0], count < KEPT
+    outlook.hope = constants.hope * (progress.credit > 0) * learning
+    noise = math.sqrt(memory.grower.responses[REWARD].noise)
+    outlook.bonus = constants.optimism * noise * learning
+    tally.cells = plan(planner, progress.cells) * len(planner.rewards)
+    for slot in range(len(memory.codes)):
+        memory.codes[slot] = 0
+    tally.stored = samples.size + tally.cells + progress.cells * planner.model.cell_size()
+    tally.work += samples.size + planner.rewards.size * len(planner.table)
+
+
+@jit.kernel
 def _fill_q(planner: Planner, steps: np.ndarray, points: np.ndarray, q: np.ndarray) -> None:
     for row in range(len(q)):
         for axis in range(len(planner.point)):
             planner.point[axis] = points[row, axis]
-        q[row] = planner.q(steps[row], False)
+        q[row] = planner.q(steps[row], False, -np.inf)
 
 
 class AdaMBPlus(Agent):
@@ -231,11 +234,13 @@ class AdaMBPlus(Agent):
     patience
         Each new box earns so many more steps of that search, up to one for each box of a net.
     hope
-        An empty box is taken to pay this share of the way from the mean reward to the greatest.
+        An empty box is taken to pay this share of the way from its predicted reward to the greatest.
     optimism
-        A box with n samples gets a bonus of this times the rewards' noise, over sqrt(n + 1).
+        A box with n samples gets a bonus of this times the deviation of rewards, over n + 1.
     penalty
-        The gain in log marginal likelihood for which a cell is cut.
+        A cut must lower the squared error by this times the noise, for each weight of a quadratic.
+    inheritance
+        The share of a cell's prior variance that its halves keep.
     growth
         It plans each time the samples have grown by this factor.
     alarm
@@ -248,8 +253,9 @@ class AdaMBPlus(Agent):
     patience: _Weight = 6.0
     hope: Unit = 0.75
     optimism: _Weight = 1.0
-    penalty: _Weight = 0.5
-    growth: Annotated[float, Field(ge=_LEAST_GROWTH, le=1e9), Number] = 1.25
+    penalty: _Weight = 1.4
+    inheritance: Annotated[float, Field(ge=0.01, le=1), Number] = 0.65
+    growth: Annotated[float, Field(ge=_LEAST_GROWTH, le=1e9), Number] = 1.15
     alarm: _Weight = 2.0
     pool: Annotated[Literal["tested", "always", "never"], Name] = "tested"
 
@@ -261,9 +267,9 @@ class AdaMBPlus(Agent):
         planning.grid_sizes(setting)  # to refuse too many coordinates before anything is built
         boxes = self.boxes * math.sqrt(setting.horizon)
         constants = Constants(boxes, *(getattr(self, name) for name in Constants._fields[1:]))
-        grower, progress = new_grower(setting, self.penalty, self.pool), records(1, _PROGRESS)
-        progress["noise"] = np.inf
-        progress["credit"], progress["due"] = boxes, max(setting.horizon // 8, 8)
+        grower = new_grower(setting, self.penalty, self.inheritance, self.pool)
+        progress = records(1, _PROGRESS)
+        progress["credit"], progress["due"] = boxes, max(setting.horizon // 8, 2 * _FEWEST_NEW)
         return Plus(
             grower,
             planning.new_planner(grower.model, setting, boxes),

@@ -41,8 +41,11 @@ class Edges(NamedTuple):
                     axis.fatal[end] = min(axis.fatal[end], sign * there)
                     axis.endings[end] += 1
 
-    def settle(self, number: int, starts: np.ndarray, moves: np.ndarray) -> None:
-        """Decide whether an axis is a circle, and measure the moves along it to suit."""
+    def settle(self, number: int, starts: np.ndarray, moves: np.ndarray) -> bool:
+        """Decide whether an axis is a circle, and measure the moves along it to suit.
+
+        Returns whether the verdict has changed.
+        """
         axis = self.axes[number]
         was, axis.periodic = axis.periodic, axis.lapped and not axis.straight
         for row in range(len(moves) if axis.periodic or was else 0):
@@ -50,6 +53,7 @@ class Edges(NamedTuple):
                 moves[row] -= np.rint(moves[row])
             elif abs(starts[row] + moves[row] - 0.5) > 0.5 + 1e-9:
                 moves[row] -= np.floor(starts[row] + moves[row])
+        return axis.periodic != was
 
     def inside(self, number: int, coordinate: float) -> float:
         """Where a move to this coordinate arrives."""

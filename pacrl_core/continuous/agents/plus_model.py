@@ -2,8 +2,8 @@
 
 There is a tree for each *response*: the reward, whether the episode ends, and how far each
 coordinate of the state moves. A *point* is a state, an action and the step. A cell is cut across a
-coordinate, a diagonal or the step wherever that raises the marginal likelihood, and each half takes
-its parent's quadratic as its prior. So steps share their samples until the samples tell them apart.
+coordinate, a diagonal or the step wherever that explains much more than noise would, and each half
+takes its parent's quadratic as its prior. So steps share their samples until those tell them apart.
 """
 
 import itertools
@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pacrl_core._internals import jit
-from pacrl_core.continuous.agents import plus_regression as regression
-from pacrl_core.continuous.agents.plus_regression import Regressions, dot, entry
+from pacrl_core.continuous.agents.plus_regression import Regressions, dot, entry, new_regressions
 from pacrl_core.continuous.grids.arrays import Fields, index, records
 from pacrl_core.continuous.setting import Setting
 
@@ -24,20 +23,12 @@ REWARD, ENDING, LAST_REWARD, MOVE = range(4)
 The reward of a step that ends the episode has its own tree, so no plan can hope to earn it twice.
 """
 
+GOLDEN = (math.sqrt(5) - 1) / 2
+"""Its multiples spread evenly, modulo 1."""
+
 _MOST_CELLS = 2048
-_BINS = 10  # a direction is tried at up to this many cuts, on a dyadic lattice
-_RIDGES = (1e-6, 1e-4, 1e-2, 0.3, 10.0, 300.0)  # among which the marginal likelihood chooses
-_LINEAR = 1e3  # each ridge is also tried with the squares held down by this factor more
-_CUT_RIDGES = (3e-3, 70.0)  # for the halves of a cut: one suits exact responses, one noisy ones
-_STEP_DOUBT = 0.3  # of a cut's gain, if it parts steps: the step often only stands in for the state
-_TOLERANCE = 1e-3  # errors below this share of a response's deviation are not worth a cut
-_EXACT = 0.07  # rewards are exact if their typical noise is below this share of their deviation
-_REPEATS = 50  # a cell of exact rewards is then judged as if it had so many more samples
-# Noise hides a corner until the samples round it have cells of their own. So, as in Ada-MB, a cell
-# of noisy rewards is also cut for being crowded, and is slow to be cut while it has few samples.
-_CROWD, _CROWD_GAIN = 100, 4.0
-_FEW, _FEW_PENALTY = 30, 8.0
-_GLANCE, _CLEAR_GAIN = 128, 15.0  # so many samples settle a large cell's cut, if it gains so much
+_BINS = 10  # the most, along one direction in a cell; a cut is tried between each two
+_TOLERANCE = 1e-6  # squared errors below this share of a response's variance count as noise
 _FULL_QUADRATICS = 6  # with more coordinates than this, products of two are left out
 
 _CUT: Fields = [("first", "u4"), ("second", "u4"), ("sign", "f8")]
@@ -46,14 +37,20 @@ _CELL: Fields = [
     ("threshold", "f8"),
     ("children", "u4"),  # the first of two, or 0 in a leaf
     ("response", "u4"),
-    ("start", "i8"),  # its samples are members[response, start:stop]
+    ("start", "i8"),  # its samples are members[start:stop, response]
     ("stop", "i8"),
+    ("fitted", "i8"),  # how many they were when it was last fitted
     ("low", "f8"),  # the range of their responses
     ("high", "f8"),
-    ("noise", "f8"),  # their mean squared error about its quadratic
-    ("variance", "f8"),  # the same, with its parent's counted as one more sample
+    ("prior_variance", "f8"),  # of each weight: about its parent's, and once fitted its children's
 ]
 _CELL_FIELDS = len(_CELL)
+_RESPONSE: Fields = [
+    ("variance", "f8"),
+    ("noise", "f8"),  # the mean squared error with which the last tree predicted new samples
+    ("errors", "f8"),  # their sum so far, for this tree
+    ("predictions", "i8"),
+]
 _DIRECTION: Fields = [*_CUT, ("origin", "f8"), ("scale", "f8"), ("bins", "i8")]
 
 
@@ -80,30 +77,18 @@ class Trees(NamedTuple):
         for term in range(len(self.terms)):
             self.features[term] = local[self.terms[term, 0]] * local[self.terms[term, 1]]
 
-    def leaf(self, response: int, point: np.ndarray) -> int:
-        number = index(response)
-        while self.cells[number].children:
-            cell = self.cells[number]
-            number = index(cell.children + (_along(cell, point) >= cell.threshold))
-        return number
-
     def cell_size(self) -> int:
         """The numbers that describe a cell."""
         return self.boxes[0].size + 2 * len(self.terms) + _CELL_FIELDS
 
-    def typical_noise(self, cells: int) -> float:
-        """The deviation of the rewards in the leaf that has most of them. A jump is not noise."""
-        most, noise = 0, 0.0
-        for cell in self.cells[:cells]:
-            if cell.response == REWARD and not cell.children and cell.stop - cell.start > most:
-                most, noise = cell.stop - cell.start, cell.noise
-        return math.sqrt(noise)
-
     def predict(self, response: int, point: np.ndarray) -> tuple[float, int]:
         """The mean of a response at a point, and its leaf, whose features are left filled in."""
-        number = self.leaf(response, point)
+        number = index(response)
+        while self.cells[number].children:
+            cell = self.cells[number]
+            number = index(cell.children + (_along(cell, point) >= cell.threshold))
         leaf = self.cells[number]
-        if response == ENDING and leaf.low == leaf.high:
+        if response < MOVE and leaf.low == leaf.high:
             return leaf.low, number
         self.describe(number, point)
         mean = dot(self.means[number], self.features)
@@ -129,41 +114,47 @@ class Grower(NamedTuple):
     model: Trees
     samples: np.ndarray  # a point, then its responses
     members: np.ndarray  # by row and response: the samples, grouped by cell
+    responses: np.ndarray
     directions: np.ndarray
     bins: np.ndarray  # moments, by direction and bin
-    moments: np.ndarray  # room for three
-    change: np.ndarray  # room for weights
-    tolerances: np.ndarray  # by response: the variance of errors too small to cut for
+    moments: np.ndarray  # room for a cell's, and for one sample's
     regressions: Regressions
-    penalty: float  # the gain in log marginal likelihood that a cut must beat
+    penalty: float
+    inheritance: float
     ways: int  # the directions that are tried: all, or all but the step, which is last
     apart: bool  # whether steps are parted without a test
 
-    def plant(self, response: int, count: int) -> None:
-        """Start a tree at a flat prior, with the samples that have its response."""
-        model, column = self.model, len(self.model.local)
-        size, total, squares = 0, 0.0, 0.0
+    def plant(self, response: int, known: int, count: int, afresh: bool) -> None:
+        """Give a root its samples. Those after the first `known` are a test of the tree."""
+        model, root, record = self.model, self.model.cells[response], self.responses[response]
+        size, total, squares, column = 0, 0.0, 0.0, len(model.local)
         for row in range(count):
-            ended = self.samples[row, column + ENDING] > 0
-            if response == ENDING or ended == (response == LAST_REWARD):
-                value = self.samples[row, column + response]
-                self.members[size, response] = row
+            sample = self.samples[row]
+            if response == ENDING or (sample[column + ENDING] > 0) == (response == LAST_REWARD):
+                value, self.members[size, response] = sample[column + response], row
                 size, total, squares = size + 1, total + value, squares + value * value
-        root, mean = model.cells[response], total / max(size, 1)
-        root.response, root.start, root.stop, root.children = response, 0, size, 0
-        root.variance = max(squares / max(size, 1) - mean * mean, 0.0)
-        root.low, root.high, root.noise = mean, mean, 0.0
-        for term in range(len(model.terms)):
-            model.means[response, term] = model.spreads[response, term] = 0.0
-        model.means[response, 0] = mean
+                if row >= known:
+                    record.errors += (model.predict(response, sample)[0] - value) ** 2
+                    record.predictions += 1
+        root.response, root.stop, mean = response, size, total / max(size, 1)
+        record.variance = max(squares / max(size, 1) - mean * mean, 0.0)
+        if afresh:
+            noise = record.errors / record.predictions if record.predictions else record.noise
+            record.noise = min(noise, record.variance)
+            record.errors = record.predictions = root.children = 0
+        if not root.children:
+            root.low, root.high, root.fitted, root.prior_variance = mean, mean, 0, record.variance
+            for term in range(len(model.terms)):
+                model.means[response, term] = mean * (term == 0)
+                model.spreads[response, term] = 0.0
 
-    def survey(self, number: int, stride: int) -> None:
+    def survey(self, number: int) -> None:
         """Find the range of a cell's responses, and lay bins over its samples in each direction."""
         cell, column = self.model.cells[number], len(self.model.local)
         cell.low, cell.high = np.inf, -np.inf
         for direction in self.directions:
             direction.origin, direction.scale = np.inf, -np.inf  # for now, its two ends
-        for place in range(cell.start, cell.stop, stride):
+        for place in range(cell.start, cell.stop):
             sample = self.samples[self.members[place, cell.response]]
             value = sample[column + cell.response]
             cell.low, cell.high = min(cell.low, value), max(cell.high, value)
@@ -175,17 +166,20 @@ class Grower(NamedTuple):
             low, high, scale = direction.origin, direction.scale, 1.0
             while (high - low) * scale * 2 < _BINS - 1 and scale < 2**20:
                 scale *= 2
-            direction.origin, direction.scale = np.floor(low * scale), scale
+            # The best action often lies on a cut. If cuts stood still, it could stay there for ever.
+            shifted = not direction.sign and direction.first < column - 1
+            shift = shifted * (cell.stop - cell.start) * GOLDEN % 1.0
+            direction.origin, direction.scale = np.floor(low * scale + shift) - shift, scale
             direction.bins = int(high * scale - direction.origin) + 1
 
-    def gather(self, number: int, stride: int) -> None:
+    def gather(self, number: int) -> None:
         """Sum the moments of the residuals about a cell's prior, in each bin and in all."""
         model, cell, own = self.model, self.model.cells[number], self.moments[1]
         features, column = model.features, len(model.local) + cell.response
         for way, direction in enumerate(self.directions):
             for slot in range(direction.bins):
                 _clear(self.bins[way, slot])
-        for place in range(cell.start, cell.stop, stride):
+        for place in range(cell.start, cell.stop):
             sample = self.samples[self.members[place, cell.response]]
             model.describe(number, sample)
             features[len(model.terms)] = sample[column] - dot(model.means[number], features)
@@ -199,81 +193,89 @@ class Grower(NamedTuple):
         for slot in range(self.directions[0].bins):
             _add(self.moments[0], self.bins[0, slot], 1.0)
 
-    def regress(
-        self, moments: np.ndarray, count: float, floor: float, weights: np.ndarray
-    ) -> float:
-        """Fit under the ridges of greatest marginal likelihood, and return the squared error."""
-        regressions, best, most = self.regressions, 0, -np.inf
-        for lane in range(2 * len(_RIDGES)):
-            ridge = _RIDGES[lane // 2]
-            regressions.load(lane, moments, ridge, _LINEAR * ridge + 1 if lane % 2 else ridge)
-        regressions.eliminate(2 * len(_RIDGES))
-        for lane in range(2 * len(_RIDGES)):
-            evidence = -count * math.log(regressions.error(lane) + floor)
-            evidence -= math.log(regressions.occam[lane])
-            if evidence > most:
-                best, most = lane, evidence
-        regressions.solve(best, weights)
-        return regressions.error(best)
-
-    def pose_cuts(self) -> int:
-        """Load the two halves of every cut, under each of two ridges. Returns the lanes used."""
-        whole, below, above, lanes = self.moments[0], self.moments[1], self.moments[2], 0
+    def choose_cut(self, number: int, ridge: float, uncut: float) -> float:
+        """Give a cell the cut that takes most off its error `uncut`, and return how much."""
+        regressions, whole, below, lanes = self.regressions, self.moments[0], self.moments[1], 0
         for way in range(self.ways):
             _clear(below)
             for slot in range(self.directions[way].bins - 1):
-                if self.bins[way, slot, 0]:
-                    regression.subtract(self.bins[way, slot], self.change)
-                    _add(below, self.bins[way, slot], 1.0)
-                    for place in range(len(above)):
-                        above[place] = whole[place] - below[place]
-                    for lane in range(4):
-                        half, ridge = self.moments[1 + lane % 2], _CUT_RIDGES[lane // 2]
-                        self.regressions.load(lanes + lane, half, ridge, ridge)
-                    lanes += 4
-        return lanes
-
-    def choose_cut(self, number: int, count: float, floor: float) -> float:
-        """Give a cell the cut that adds most to the log marginal likelihood, and return that."""
-        cell, regressions, whole = self.model.cells[number], self.regressions, self.moments[0]
-        regression.subtract(whole, self.change)
-        unexplained, most, lane = whole[len(whole) - 1], 0.0, 0
-        if unexplained < floor:
-            return most
-        regressions.eliminate(self.pose_cuts())
-        # `count` is the cell's own unless its rewards are exact, or it is only being glanced at.
-        may_crowd = cell.response == REWARD and count == whole[0] == cell.stop - cell.start
+                _add(below, self.bins[way, slot], 1.0)
+                for place in range(len(whole)):
+                    regressions.system[place, lanes] = below[place]
+                    regressions.system[place, lanes + 1] = whole[place] - below[place]
+                lanes += 2
+        regressions.solve_lanes(lanes, ridge)
+        cell, most, lane = self.model.cells[number], 0.0, 0
         for way, direction in enumerate(self.directions[: self.ways]):
-            below = 0.0
+            above = whole[0]
             for slot in range(direction.bins - 1):
-                below += self.bins[way, slot, 0]
-                for _ in range(2 if self.bins[way, slot, 0] else 0):
-                    error = regressions.error(lane) + regressions.error(lane + 1)
-                    gain = count * math.log((unexplained + floor) / (error + floor)) / 2
-                    gain -= math.log(regressions.occam[lane] * regressions.occam[lane + 1]) / 2
-                    if way == len(self.directions) - 1:
-                        gain = (1 - _STEP_DOUBT) * gain - self.penalty
-                    elif may_crowd:
-                        gain += _CROWD_GAIN * math.log(1 + min(below, count - below) / _CROWD)
-                    if gain > most:
-                        most = gain
-                        _set_cut(cell, direction, slot + 1)
-                    lane += 2
+                gain = uncut - regressions.error(lane) - regressions.error(lane + 1)
+                if way == len(self.directions) - 1:
+                    gain /= 2  # the step often only stands in for the state
+                lane, above = lane + 2, above - self.bins[way, slot, 0]
+                if gain > most and above and self.bins[way, slot, 0]:
+                    most = gain
+                    _set_cut(cell, direction, slot + 1)
         return most
 
-    def split(self, number: int, children: int) -> None:
-        """Share out a cell's samples, and give each half the cell's quadratic as its prior."""
+    def fit(self, number: int, may_cut: bool) -> bool:
+        """Turn a cell's prior into its posterior, and return whether it should be cut."""
+        cell, steps = self.model.cells[number], self.directions[-1]
+        record, change = self.responses[cell.response], self.regressions.weights
+        self.survey(number)
+        if self.apart and may_cut and steps.bins > 1:
+            _set_cut(cell, steps, steps.bins // 2)
+            return True
+        self.gather(number)
+        cell.fitted = count = cell.stop - cell.start
+        tolerance = _TOLERANCE * record.variance
+        noise = record.noise + tolerance
+        ridge = noise / cell.prior_variance
+        error = self.regressions.solve(self.moments[0], ridge, 0.0)
+        _add(self.model.means[number], change, 1.0)
+        # Where the parent was far wrong, this cell may well be too, so its halves get more freedom.
+        explained = max(self.moments[0, -1] - error, 0.0) / count
+        cell.prior_variance = self.inheritance * cell.prior_variance + explained
+        error -= ridge * dot(change, change)
+        if may_cut and error > count * tolerance:
+            gain, terms = self.choose_cut(number, noise / cell.prior_variance, error), len(change)
+            local_noise = (error - gain + terms * noise) / (count + terms) + tolerance
+            if gain > self.penalty * terms * local_noise:
+                return True
+        if cell.response >= MOVE:
+            self.fit_spread(number)
+        return False
+
+    def fit_spread(self, number: int) -> None:
+        """Regress the size of a leaf's residuals on its features, starting from its mean."""
+        model, cell, moments = self.model, self.model.cells[number], self.moments[0]
+        terms, column = len(model.terms), len(model.local) + cell.response
+        sums = moments[entry(terms, 0) :]
+        _clear(sums)
+        for place in range(cell.start, cell.stop):
+            sample = self.samples[self.members[place, cell.response]]
+            model.describe(number, sample)
+            size = abs(sample[column] - dot(model.means[number], model.features))
+            model.features[terms] = size
+            _add(sums, model.features, size)
+        self.regressions.solve(moments, 1.0, sums[0] / moments[0])
+        for term in range(terms):
+            model.spreads[number, term] = self.regressions.weights[term]
+
+    def split(self, number: int) -> None:
+        """Share out a cell's samples. A leaf that gains some starts again from the cell's fit."""
         model, cell = self.model, self.model.cells[number]
         members, middle = self.members[:, cell.response], cell.start
         for place in range(cell.start, cell.stop):
-            if _along(cell, self.samples[members[place]]) < cell.threshold:
-                members[middle], members[place] = members[place], members[middle]
-                middle += 1
-        cell.children = children
+            row = members[place]
+            members[place], members[middle] = members[middle], row
+            middle += _along(cell, self.samples[row]) < cell.threshold
         for side in range(2):
-            child, box = model.cells[children + side], model.boxes[children + side]
+            child, box = model.cells[cell.children + side], model.boxes[cell.children + side]
             child.start, child.stop = (middle, cell.stop) if side else (cell.start, middle)
-            child.response, child.variance, child.children = cell.response, cell.variance, 0
+            if child.children or child.fitted == child.stop - child.start:
+                continue
+            child.response, child.prior_variance = cell.response, cell.prior_variance
             for axis in range(len(box)):
                 centre, scale = model.boxes[number, axis, 0], model.boxes[number, axis, 1]
                 if axis == cell.first and not cell.sign:
@@ -281,7 +283,7 @@ class Grower(NamedTuple):
                     centre = (edge + cell.threshold) / 2
                     scale = 2 / max(abs(edge - cell.threshold), 1e-6)
                 box[axis, 0], box[axis, 1] = centre, scale
-            self.inherit(number, children + side)
+            self.inherit(number, cell.children + side)
 
     def inherit(self, parent: int, child: int) -> None:
         """Write a parent's quadratic in its child's coordinates."""
@@ -296,74 +298,26 @@ class Grower(NamedTuple):
             weights[j] += weight * shift_i * slope_j
             weights[0] += weight * shift_i * shift_j
 
-    def fit_spread(self, number: int, floor: float) -> None:
-        """Regress the size of a leaf's residuals on its features."""
-        model, cell, moments = self.model, self.model.cells[number], self.moments[0]
-        terms, column = len(model.terms), len(model.local) + cell.response
-        sums = moments[entry(terms, 0) :]
-        _clear(sums)
-        for place in range(cell.start, cell.stop):
-            sample = self.samples[self.members[place, cell.response]]
-            model.describe(number, sample)
-            size = abs(sample[column] - dot(model.means[number], model.features))
-            model.features[terms] = size
-            _add(sums, model.features, size)
-        mean = sums[0] / moments[0]
-        _clear(self.change)
-        self.change[0] = mean
-        regression.subtract(moments, self.change)
-        self.regress(moments, moments[0], floor, model.spreads[number])
-        model.spreads[number, 0] += mean
-
-    def fit(self, number: int, tolerance: float, repeats: int, may_split: bool) -> bool:
-        """Turn a cell's prior into its posterior, and return whether it should be cut.
-
-        A large cell is first judged on some of its samples. If they call for a cut, that is enough.
-        """
-        model, cell, steps = self.model, self.model.cells[number], self.directions[-1]
-        stride = max((cell.stop - cell.start) // _GLANCE, 1) if may_split and not self.apart else 1
-        while True:
-            self.survey(number, stride)
-            if self.apart and may_split and steps.bins > 1:
-                _set_cut(cell, steps, steps.bins // 2)
-                return True
-            self.gather(number, stride)
-            count = self.moments[0, 0]
-            floor = count * tolerance + 1e-20
-            error = self.regress(
-                self.moments[0], count + repeats, floor + cell.variance, self.change
-            )
-            needed = self.penalty + _CLEAR_GAIN * (stride > 1)
-            if cell.response == REWARD and stride == 1 and not repeats:
-                needed += _FEW_PENALTY * _FEW / (count + _FEW)
-            cut = may_split and self.choose_cut(number, count + repeats, floor) > needed
-            if cut or stride == 1:
-                break
-            stride = stride // 8 if stride >= 16 else 1
-        _add(model.means[number], self.change, 1.0)
-        cell.noise, cell.variance = error / count, (error + cell.variance) / (count + 1)
-        if not cut and cell.response >= MOVE:
-            self.fit_spread(number, floor)
-        return cut
-
 
 @jit.kernel
-def grow(grower: Grower, count: int, noise: float) -> int:
-    """Grow every tree afresh from the first `count` samples, and return the number of cells.
+def grow(grower: Grower, known: int, count: int, size: int) -> int:
+    """Bring trees of `size` cells, which know so many samples, up to `count`. Returns their size.
 
-    `noise` is the last trees' `typical_noise`. Where there is none, an odd reward is no accident.
+    Cuts stay, and leaves with new samples are fitted again. With a size of 0, all starts afresh.
     """
-    cells, roots = grower.model.cells, len(grower.tolerances)
+    cells, roots = grower.model.cells, len(grower.responses)
     for response in range(roots):
-        grower.plant(response, count)
-        grower.tolerances[response] = _TOLERANCE**2 * cells[response].variance
-    number, size, exact = 0, roots, noise < _EXACT * math.sqrt(cells[REWARD].variance)
+        grower.plant(response, known, count, size == 0)
+    number, size = 0, max(size, roots)
     while number < size:  # level by level, so that if cells run out it is the finest that go
-        tolerance = grower.tolerances[cells[number].response]
-        repeats = _REPEATS * (exact and cells[number].response == REWARD)
-        if tolerance and grower.fit(number, tolerance, repeats, size + 2 <= len(cells)):
-            grower.split(number, size)
-            size += 2
+        cell = cells[number]
+        stale = not cell.children and cell.fitted != cell.stop - cell.start
+        if stale and cell.prior_variance and grower.fit(number, size + 2 <= len(cells)):
+            cell.children, size = size, size + 2
+            for child in cells[size - 2 : size]:
+                child.children = child.fitted = 0
+        if cell.children:
+            grower.split(number)
         number += 1
     return size
 
@@ -396,7 +350,7 @@ def _rescaling(parent: np.ndarray, child: np.ndarray, factor: int) -> tuple[floa
     return outer[1] / inner[1], (inner[0] - outer[0]) * outer[1]
 
 
-def new_grower(setting: Setting, penalty: float, pool: str) -> Grower:
+def new_grower(setting: Setting, penalty: float, inheritance: float, pool: str) -> Grower:
     """An empty model, with no room yet for samples."""
     states, size = setting.state_dim, setting.state_dim + setting.action_dim
     full, responses = size <= _FULL_QUADRATICS, MOVE + states
@@ -404,11 +358,12 @@ def new_grower(setting: Setting, penalty: float, pool: str) -> Grower:
     terms = np.array([(i, j) for i, j in pairs if full or i in (0, j)], np.uint32)
     cuts = [(axis, 0, 0) for axis in range(size)]
     if full and not setting.actions:
-        cuts += itertools.product(range(states), range(states, size), (-1, 1))
+        diagonals = itertools.product(range(states), range(states, size), (-1, 1))
+        matched = states == setting.action_dim  # then action i is taken to steer coordinate i
+        cuts += [(i, j, sign) for i, j, sign in diagonals if j == states + i or not matched]
     directions = records(len(cuts) + 1, _DIRECTION)
     directions[["first", "second", "sign"]] = [*cuts, (size, 0, 0)]
-    lanes = 4 * _BINS * len(directions)
-    regressions = regression.new_regressions(np.count_nonzero(terms, axis=1), lanes)
+    regressions = new_regressions(len(terms), 2 * _BINS * len(directions))
     entries = len(regressions.system)
     model = Trees(
         records(_MOST_CELLS, _CELL),
@@ -423,13 +378,13 @@ def new_grower(setting: Setting, penalty: float, pool: str) -> Grower:
         model,
         np.zeros((0, size + 1 + responses)),
         np.zeros((0, responses), np.uint32),
+        records(responses, _RESPONSE),
         directions,
         np.zeros((len(directions), _BINS, entries)),
-        np.zeros((3, entries)),
-        np.zeros(len(terms)),
-        np.zeros(responses),
+        np.zeros((2, entries)),
         regressions,
         penalty,
+        inheritance,
         len(directions) - (pool == "always"),
         pool == "never",
     )

@@ -13,7 +13,7 @@ import numpy as np
 from pacrl_core._internals import jit
 from pacrl_core.checks import require_memory
 from pacrl_core.continuous.agents.plus_edges import Edges, new_edges
-from pacrl_core.continuous.agents.plus_model import ENDING, MOVE, REWARD, Trees
+from pacrl_core.continuous.agents.plus_model import ENDING, GOLDEN, MOVE, REWARD, Trees
 from pacrl_core.continuous.grids.arrays import Fields, index, records
 from pacrl_core.continuous.setting import Setting
 
@@ -26,14 +26,15 @@ _ENOUGH_KNOTS = 17  # on an axis, for one of them to be spared
 _EVEN_SHARE = 0.3  # visits imagined to be spread evenly, for each real one
 _BLUR = 0.5  # of an interval: interpolation blurs a next state as much as such a noise would
 _HALVINGS = 5  # in the search for an action between the knots
-_GOLDEN = (math.sqrt(5) - 1) / 2  # whose multiples spread evenly, modulo 1
+_TIE = 1e-9  # values closer than this are equal
 _TABLES = 32  # of values, for each run of steps that are alike
 _MOST_VALUES = 2**18  # in all the tables
 
 _OUTLOOK: Fields = [
-    ("unknown", "f8"),  # the reward hoped for in a box with no sample, or 0 when exploring is over
-    ("bonus", "f8"),  # of a box with n samples, times sqrt(n + 1)
+    ("hope", "f8"),  # for a box with no sample, or 0 when exploring is over
+    ("bonus", "f8"),  # of a box with n samples, times n + 1
 ]
+_ROW: Fields = [("node", "u4"), ("chance", "f4")]
 STATES, PAIRS, ACTIONS = range(3)
 """The three nets of `Coverage`."""
 
@@ -158,6 +159,8 @@ class Planner(NamedTuple):
     zero_reward: float
     outlook: np.ndarray
     values: np.ndarray  # by table and node
+    ceilings: np.ndarray  # by table: its greatest value, or 0
+    policy: np.ndarray  # by table and node: the best choice in the step before
     table: np.ndarray  # by step: the table that holds the values after it
     changes: np.ndarray  # by step: whether the next one's model differs, and its transitions
     rewards: np.ndarray  # by node and choice
@@ -165,15 +168,17 @@ class Planner(NamedTuple):
     lengths: np.ndarray  # of the rows
     sweeps: np.ndarray  # room for the values of two steps
     point: np.ndarray  # room for a state, an action and a step
+    corners: np.ndarray  # room for the nodes round a state
     moves: np.ndarray  # room for a next state's mean, its spread, and one draw of it
 
-    def hopeful_reward(self, point: np.ndarray) -> float:
-        """The model's reward with its bonus, on the unit scale."""
+    def hopeful_reward(self, point: np.ndarray, acting: bool) -> float:
+        """The model's reward and its bonus. Empty boxes of actions count only in `acting`."""
         outlook, mean = self.outlook[0], self.model.reward(point)
-        count = self.coverage.samples(PAIRS, point)
-        if outlook.unknown and not (count and self.coverage.samples(STATES, point)):
-            return max(mean, outlook.unknown)
-        return min(mean + outlook.bonus / math.sqrt(count + 1), 1.0)
+        if outlook.hope:
+            for net in range(ACTIONS + acting):
+                if not self.coverage.samples(net, point):
+                    return mean + outlook.hope * (1 - mean)
+        return mean + outlook.bonus / (self.coverage.samples(PAIRS, point) + 1)
 
     def transition(self, row: np.ndarray) -> int:
         """Fill in the nodes that `point` leads to, and return how many there are."""
@@ -184,7 +189,7 @@ class Planner(NamedTuple):
             move, leaf = model.predict(MOVE + axis, self.point)
             mean[axis], spread[axis] = self.point[axis] + move, model.spread(leaf)
             noisy |= spread[axis] > _BLUR * states.spacing(axis, edges.inside(axis, mean[axis]))
-            if not self.outlook[0].unknown and edges.is_fatal(axis, mean[axis]):
+            if not self.outlook[0].hope and edges.is_fatal(axis, mean[axis]):
                 alive = 0.0
         draws, corners = len(self.noise) if noisy else 1, len(mean) + 1
         for draw in range(draws):
@@ -194,28 +199,30 @@ class Planner(NamedTuple):
             states.interpolate(drawn, alive / draws, row[draw * corners :])
         return draws * corners
 
-    def q(self, step: int, hopeful: bool) -> float:
-        """Q at `point`, by one step of the model and then the values of the plan."""
-        if hopeful:
-            reward, unknown = self.hopeful_reward(self.point), self.outlook[0].unknown
-            if unknown and not self.coverage.samples(ACTIONS, self.point):
-                reward = max(reward, unknown)  # no state leads to it, so plans leave it out
-        else:
-            reward = self.model.reward(self.point)
+    def q(self, step: int, hopeful: bool, needed: float) -> float:
+        """Q at `point`, by the model and the plan's values. Below `needed` it may give -∞."""
+        point, table = self.point, self.table[step]
+        q = self.hopeful_reward(point, True) if hopeful else self.model.reward(point)
+        q -= self.zero_reward
         if step + 1 < len(self.table):
+            if q + self.ceilings[table] < needed:
+                return -np.inf
             row = self.rows[0, 0]  # free between plans
-            reward += _expectation(row, self.transition(row), self.values[self.table[step]])
-        return reward - self.zero_reward
+            q += _expectation(row, self.transition(row), self.values[table])
+        return q
 
-    def tabulate(self, transitions: bool) -> None:
+    def tabulate(self, step: int, transitions: bool) -> None:
         """Ask the model about every node and choice, at the step in `point`."""
         size = len(self.states.knots)
+        self.point[-1] = (step + 0.5) / len(self.table)
         for node in range(len(self.rewards)):
             self.states.place(node, self.point)
             for choice in range(len(self.choices)):
                 for axis in range(self.choices.shape[1]):
                     self.point[size + axis] = self.choices[choice, axis]
-                self.rewards[node, choice] = self.hopeful_reward(self.point) - self.zero_reward
+                self.rewards[node, choice] = (
+                    self.hopeful_reward(self.point, False) - self.zero_reward
+                )
                 if transitions:
                     self.lengths[node, choice] = self.transition(self.rows[node, choice])
 
@@ -259,18 +266,19 @@ def plan(planner: Planner, cells: int) -> int:
         # Over a long horizon, steps that are far from the end share a table.
         planner.table[step] = table = min(left, int(tables * math.sqrt(left / horizon)))
         if not left or table != planner.table[step + 1]:
+            planner.ceilings[table] = 0.0
             for node in range(nodes):
                 planner.values[table, node] = future[node]
-        if not step:
-            break
+                planner.ceilings[table] = max(planner.ceilings[table], future[node])
         if planner.changes[step, 0]:
-            planner.point[len(planner.point) - 1] = (step + 0.5) / horizon
-            planner.tabulate(planner.changes[step, 1])
+            planner.tabulate(step, planner.changes[step, 1])
         for node in range(nodes):
             best = -np.inf
             for choice in range(len(planner.choices)):
                 row, length = planner.rows[node, choice], planner.lengths[node, choice]
-                best = max(best, planner.rewards[node, choice] + _expectation(row, length, future))
+                q = planner.rewards[node, choice] + _expectation(row, length, future)
+                if q > best:
+                    best, planner.policy[table, node] = q, choice
             present[node] = best
     return tables
 
@@ -281,23 +289,29 @@ def search(
     step: int,
     state: np.ndarray,
     action: np.ndarray,
-    hopeful: np.bool_,
+    hopeful: bool,
     draw: float,
 ) -> None:
-    """Fill in the action of greatest Q: try the plan's choices, then close in on the best.
+    """Fill in the action of greatest Q: try the plan's choices nearby, then close in on the best.
 
-    A `draw` in (0, 1) scatters the choices and breaks ties, for exploring. One of 0 does neither.
+    With a `draw` in (0, 1) it explores: it tries all choices, scattered, and breaks ties by chance.
     """
     point, knots, size = planner.point, planner.actions, len(action)
     tried, coarse, most = point[len(state) :], len(planner.choices), -np.inf
     for axis in range(len(state)):
         point[axis] = state[axis]
     tried[size] = (step + 0.5) / len(planner.table)
+    corners, policy = planner.corners, planner.policy[planner.table[step]]
+    guided = not draw and not planner.listed
+    if guided:
+        planner.states.interpolate(state, 1.0, corners)
+        coarse = len(corners)
     for trial in range(coarse + (0 if planner.listed else 2 * size * _HALVINGS)):
-        luck = (draw + trial * _GOLDEN) % 1.0 if draw else 0.5
+        luck = (draw + trial * GOLDEN) % 1.0 if draw else 0.5
         if trial < coarse:
+            choice = planner.choices[policy[corners[trial].node] if guided else index(trial)]
             for axis in range(size):
-                knot, shift = planner.choices[trial, axis], 2 * (luck * (axis + 1) % 1.0) - 1
+                knot, shift = choice[axis], 2 * (luck * (axis + 1) % 1.0) - 1
                 scattered = draw > 0 and not planner.listed
                 tried[axis] = knot + shift * knots.spacing(axis, knot) if scattered else knot
         else:
@@ -309,7 +323,7 @@ def search(
             tried[axis] += sign * spacing / (2 << halvings)
         for axis in range(size):
             tried[axis] = min(max(tried[axis], 0.0), 1.0)
-        q = planner.q(step, bool(hopeful)) + 1e-9 * luck
+        q = planner.q(step, hopeful, most - _TIE) + _TIE * luck
         if q > most:
             most = q
             for axis in range(size):
@@ -371,7 +385,7 @@ def new_planner(model: Trees, setting: Setting, boxes: float) -> Planner:
     else:
         choices = np.zeros((action_knots**action_size, action_size))
     nodes, noise = knots**size, _noise(size)
-    pairs = nodes, len(choices)
+    pairs, tables = (nodes, len(choices)), min(horizon, max(_TABLES, _MOST_VALUES // nodes))
     return Planner(
         model,
         _coverage(setting, boxes),
@@ -383,13 +397,16 @@ def new_planner(model: Trees, setting: Setting, boxes: float) -> Planner:
         noise,
         setting.zero_reward,
         records(1, _OUTLOOK),
-        np.zeros((min(horizon, max(_TABLES, _MOST_VALUES // nodes)), nodes)),
+        np.zeros((tables, nodes)),
+        np.zeros(tables),
+        np.zeros((tables, nodes), np.uint32),
         np.zeros(horizon, np.uint32),
         np.zeros((horizon, 2), bool),
         np.zeros(pairs),
-        np.zeros((*pairs, len(noise) * (size + 1)), [("node", "u4"), ("chance", "f4")]),
+        np.zeros((*pairs, len(noise) * (size + 1)), _ROW),
         np.zeros(pairs, np.uint8),
         np.zeros((2, nodes)),
         np.zeros(size + action_size + 1),
+        np.zeros(size + 1, _ROW),
         np.zeros((3, size)),
     )

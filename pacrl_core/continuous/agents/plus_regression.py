@@ -1,9 +1,8 @@
-"""Bayesian linear regression, for many hypotheses side by side.
+"""Ridge regression, for many sets of samples side by side.
 
 The *moments* of some samples are the lower triangle of Σ v vᵀ, row after row, where v lists a
-sample's features and then its response. Add a ridge ρ to the diagonal and eliminate the features.
-The last entry is then the least penalised squared error S, and the product of pivot / ρ is the
-*Occam factor* D. The log marginal likelihood of n samples is -(n log S + log D) / 2 + a constant.
+sample's features φ and then its response y. A prior ρ‖θ - centre‖² has moments too. Add the two,
+and eliminate the features: the last entry is then the least S = Σ (y - θ·φ)² + ρ‖θ - centre‖².
 """
 
 from typing import NamedTuple
@@ -20,56 +19,6 @@ def entry(row: int, column: int) -> int:
     return index(row * (row + 1) // 2 + column)
 
 
-@jit.methods
-class Regressions(NamedTuple):
-    """Each hypothesis has a *lane*, so that the processor can solve several at once."""
-
-    degrees: np.ndarray  # by feature
-    system: np.ndarray  # by entry and lane
-    occam: np.ndarray  # by lane
-    ratios: np.ndarray  # by lane: room for the multipliers of one row
-
-    def load(self, lane: int, moments: np.ndarray, ridge: float, square_ridge: float) -> None:
-        """Pose a regression. The features of degree 2 have a ridge of their own."""
-        for place in range(len(moments)):
-            self.system[place, lane] = moments[place]
-        ridges = 1.0
-        for term in range(len(self.degrees)):
-            own = square_ridge if self.degrees[term] == 2 else ridge
-            self.system[entry(term, term), lane] += own
-            ridges *= own
-        self.occam[lane] = 1 / ridges
-
-    def eliminate(self, lanes: int) -> None:
-        """Gaussian elimination, in the first so many lanes."""
-        terms, ratios = len(self.degrees), self.ratios
-        for k in range(terms):
-            pivots = self.system[entry(k, k)]
-            for lane in range(lanes):
-                self.occam[lane] *= pivots[lane]
-            for i in range(k + 1, terms + 1):
-                below = self.system[entry(i, k)]
-                for lane in range(lanes):
-                    ratios[lane] = below[lane] / pivots[lane]
-                for j in range(k + 1, i + 1):
-                    target, source = self.system[entry(i, j)], self.system[entry(j, k)]
-                    for lane in range(lanes):
-                        target[lane] -= ratios[lane] * source[lane]
-
-    def error(self, lane: int) -> float:
-        """S, after elimination."""
-        return max(self.system[len(self.system) - 1, lane], 0.0)
-
-    def solve(self, lane: int, weights: np.ndarray) -> None:
-        """Fill in the posterior mean of the weights, after elimination."""
-        terms = len(self.degrees)
-        for k in range(terms - 1, -1, -1):
-            rest = self.system[entry(terms, k), lane]
-            for i in range(k + 1, terms):
-                rest -= self.system[entry(i, k), lane] * weights[i]
-            weights[k] = rest / self.system[entry(k, k), lane]
-
-
 @jit.inline
 def dot(weights: np.ndarray, features: np.ndarray) -> float:
     total = 0.0
@@ -78,18 +27,53 @@ def dot(weights: np.ndarray, features: np.ndarray) -> float:
     return total
 
 
-@jit.inline
-def subtract(moments: np.ndarray, weights: np.ndarray) -> None:
-    """Turn the moments of a response into those of what these weights leave unexplained."""
-    terms = len(weights)
-    for i in range(terms):
-        before = after = moments[entry(terms, i)]
-        for j in range(terms):
-            after -= moments[entry(max(i, j), min(i, j))] * weights[j]
-        moments[entry(terms, i)] = after
-        moments[entry(terms, terms)] -= weights[i] * (before + after)
+@jit.methods
+class Regressions(NamedTuple):
+    """Each regression has a *lane*, so that the processor can solve several at once."""
+
+    system: np.ndarray  # by entry and lane
+    ratios: np.ndarray  # by lane: room for the multipliers of one row
+    weights: np.ndarray  # the centre of the next prior, and after `solve` the θ found
+
+    def solve_lanes(self, lanes: int, ridge: float) -> None:
+        """Add the prior to the moments in the first so many lanes, and eliminate the features."""
+        system, ratios, terms = self.system, self.ratios, len(self.weights)
+        for k in range(terms):
+            pivots, pull = system[entry(k, k)], ridge * self.weights[k]
+            for lane in range(lanes):
+                pivots[lane] += ridge
+                system[entry(terms, k), lane] += pull
+                system[entry(terms, terms), lane] += pull * self.weights[k]
+            for i in range(k + 1, terms + 1):
+                below = system[entry(i, k)]
+                for lane in range(lanes):
+                    ratios[lane] = below[lane] / pivots[lane]
+                for j in range(k + 1, i + 1):
+                    target, source = system[entry(i, j)], system[entry(j, k)]
+                    for lane in range(lanes):
+                        target[lane] -= ratios[lane] * source[lane]
+
+    def error(self, lane: int) -> float:
+        """S, after elimination."""
+        return max(self.system[len(self.system) - 1, lane], 0.0)
+
+    def solve(self, moments: np.ndarray, ridge: float, level: float) -> float:
+        """Fill in `weights` for one regression whose prior is flat at this level, and return S."""
+        system, weights, terms = self.system, self.weights, len(self.weights)
+        for place in range(len(moments)):
+            system[place, 0] = moments[place]
+        for term in range(terms):
+            weights[term] = level * (term == 0)
+        self.solve_lanes(1, ridge)
+        for k in range(terms - 1, -1, -1):
+            rest = system[entry(terms, k), 0]
+            for i in range(k + 1, terms):
+                rest -= system[entry(i, k), 0] * weights[i]
+            weights[k] = rest / system[entry(k, k), 0]
+        return self.error(0)
 
 
-def new_regressions(degrees: np.ndarray, lanes: int) -> Regressions:
-    entries = (len(degrees) + 1) * (len(degrees) + 2) // 2
-    return Regressions(degrees, np.zeros((entries, lanes)), np.zeros(lanes), np.zeros(lanes))
+def new_regressions(terms: int, lanes: int) -> Regressions:
+    """Room for so many regressions on so many features."""
+    entries = (terms + 1) * (terms + 2) // 2
+    return Regressions(np.zeros((entries, lanes)), np.zeros(lanes), np.zeros(terms))
