@@ -107,6 +107,50 @@ def market(h: int, x: Point, a: float, rng: Rng, loyalty: float, swings: float) 
     return a * demand, (size, 0.7 * x[1] + 0.3 * a)
 
 
+def battery(h: int, x: float, a: float, rng: Rng, period: float, loss: float) -> tuple:
+    """Buy power when it is cheap and sell it when it is dear. The price follows the step."""
+    price = 0.5 + 0.4 * math.sin(math.tau * h / period) + 0.05 * clip(rng.normal(), -2.0, 2.0)
+    bought = clip(x + 0.4 * a) - x
+    return -price * bought - loss * bought**2, x + bought
+
+
+def queue(h: int, x: float, a: float, rng: Rng, load: float, wage: float) -> tuple:
+    """Staff a counter, at which work arrives in bursts."""
+    waiting = clip(x + rng.exponential(load) - 0.5 * a)
+    return -waiting - wage * a * a, waiting
+
+
+def valley(h: int, x: Point, a: float, rng: Rng, engine: float, lure: float) -> tuple:
+    """Rock a weak car out of a valley, whose floor pays a little and whose rim pays a lot."""
+    speed = clip(x[1] + engine * a - 0.3 * x[0] + 0.01 * rng.normal(), -1.0, 1.0)
+    return lure * (abs(x[0]) < 0.1) + 1.0 * (x[0] > 0.7), (clip(x[0] + speed / 2, -1.0, 1.0), speed)
+
+
+def chaos(h: int, x: float, a: float, rng: Rng, rate: float, reach: float) -> tuple:
+    """Hold the logistic map at its unstable fixed point, by small nudges."""
+    reward = math.exp(-40 * (x - 1 + 1 / rate) ** 2) - 0.1 * a * a
+    return reward, clip(rate * x * (1 - x) + reach * a + 0.005 * rng.normal())
+
+
+def terraces(h: int, x: float, a: float, rng: Rng, levels: float, wind: float) -> tuple:
+    """Climb a row of ramps, each higher than the last and ending in a drop, in a gusty wind."""
+    return (levels * x % 1.0) * (0.5 + x / 2), clip(x + 0.2 * a + wind * rng.uniform(-1.0, 1.0))
+
+
+def machine(h: int, x: float, a: float, rng: Rng, wear: float, risk: float) -> tuple:
+    """Run a machine fast or slowly. The more worn it is, the likelier a costly breakdown."""
+    if rng.random() < risk * x * x:
+        return -1.0, 0.0
+    return a * (1 - x / 2), clip(x + wear * (a * a - 0.25))
+
+
+def lake(h: int, x: Point, a: float, rng: Rng, outflow: float, damage: float) -> tuple:
+    """Discharge into a lake, which tips into a foul state once its mud holds enough."""
+    released = 0.3 * x[1] * x[0] ** 4 / (0.4**4 + x[0] ** 4)
+    water = clip((1 - outflow) * x[0] + 0.25 * a + released + 0.02 * rng.normal())
+    return math.sqrt(a) - damage * x[0] ** 2, (water, clip(0.9 * x[1] + 0.2 * x[0]))
+
+
 def decoy(h: int, x: float, a: float, rng: Rng) -> tuple:
     """One choice, between a broad hill of 0.5 and a narrow peak of 1."""
     return max(0.5 * math.exp(-8 * (a - 0.25) ** 2), math.exp(-40 * abs(a - 0.8))), x

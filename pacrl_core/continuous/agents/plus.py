@@ -234,7 +234,7 @@ class AdaMBPlus(Agent):
     patience
         Each new box earns so many more steps of that search, up to one for each box of a net.
     hope
-        An empty box is taken to pay this share of the way from its predicted reward to the greatest.
+        An empty box is taken to pay its predicted reward, plus this share of the way to the top.
     optimism
         A box with n samples gets a bonus of this times the deviation of rewards, over n + 1.
     penalty

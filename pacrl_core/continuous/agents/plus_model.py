@@ -166,7 +166,7 @@ class Grower(NamedTuple):
             low, high, scale = direction.origin, direction.scale, 1.0
             while (high - low) * scale * 2 < _BINS - 1 and scale < 2**20:
                 scale *= 2
-            # The best action often lies on a cut. If cuts stood still, it could stay there for ever.
+            # The best action often lies on a cut. Were cuts fixed, it could stick there.
             shifted = not direction.sign and direction.first < column - 1
             shift = shifted * (cell.stop - cell.start) * GOLDEN % 1.0
             direction.origin, direction.scale = np.floor(low * scale + shift) - shift, scale

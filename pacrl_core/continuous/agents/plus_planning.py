@@ -311,7 +311,8 @@ def search(
         if trial < coarse:
             choice = planner.choices[policy[corners[trial].node] if guided else index(trial)]
             for axis in range(size):
-                knot, shift = choice[axis], 2 * (luck * (axis + 1) % 1.0) - 1
+                # Later digits of the luck, so that the choice which wins a tie can lie anywhere.
+                knot, shift = choice[axis], 2 * (luck * TICKS * (axis + 1) % 1.0) - 1
                 scattered = draw > 0 and not planner.listed
                 tried[axis] = knot + shift * knots.spacing(axis, knot) if scattered else knot
         else:
