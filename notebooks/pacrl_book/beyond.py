@@ -163,6 +163,7 @@ _LENGTHS = (0.12, 0.3, 1.0, 3.0)
 _STEP_WEIGHTS = (0.0, 1.0)  # of the step in a distance: 0 pools all steps
 _NOISES = np.geomspace(1e-5, 10, 13)  # as shares of the prior variance
 _LEAST_DEVIATION = 0.2  # of the reward's prior, which is what makes it explore
+_TIE = 1e-6  # values so close are equal, or rounding would choose between them
 _GROWTH = 1.4  # of the episodes between plans
 
 
@@ -171,18 +172,23 @@ def _matern(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (1 + distance) * np.exp(-distance)
 
 
+def spectra(points: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each scale that is tried: itself, and the eigenvalues and vectors of its kernel."""
+    pairs = itertools.product(_LENGTHS, _STEP_WEIGHTS)
+    scales = [np.append(np.ones(points.shape[1] - 1), step) / length for length, step in pairs]
+    return [(s, *linalg.eigh(_matern(points * s, points * s), driver="evd")) for s in scales]
+
+
 class Process:
     """A sparse Gaussian process with a Matérn 3/2 kernel. The last coordinate is the step."""
 
-    def __init__(self, x: np.ndarray, y: np.ndarray, spread_out: np.ndarray) -> None:
+    def __init__(self, x: np.ndarray, y: np.ndarray, spread_out: np.ndarray, tried: list) -> None:
         self.level, most = y[spread_out].mean(), -np.inf
         y = y - self.level
-        for length, weight in itertools.product(_LENGTHS, _STEP_WEIGHTS):
-            scale = np.append(np.ones(x.shape[1] - 1), weight) / length
-            values, vectors = linalg.eigh(_matern(*[x[spread_out] * scale] * 2), driver="evd")
+        for scale, values, vectors in tried:
             variances = values.clip(0) + _NOISES[:, None]
             signal = ((y[spread_out] @ vectors) ** 2 / variances).mean(axis=1) + 1e-12
-            evidence = -np.log(variances * signal[:, None]).sum(axis=1) - 6 * weight
+            evidence = -np.log(variances * signal[:, None]).sum(axis=1) - 6 * (scale[-1] > 0)
             if evidence.max() > most:
                 most, best = evidence.max(), evidence.argmax()
                 self.scale, self.signal, self.ratio = scale, signal[best], _NOISES[best]
@@ -233,7 +239,8 @@ def _plan(samples: np.ndarray, policy: np.ndarray, size: int, side: int, bonus: 
     horizon, nodes, action_size = policy.shape
     x, outputs = samples[:, : -size - 1], samples[:, -size - 1 :]
     spread_out = _spread_out(x * np.append(np.ones(x.shape[1] - 1), 0.3))
-    reward, *moves = (Process(x, y, spread_out) for y in outputs.T)
+    tried = spectra(x[spread_out])
+    reward, *moves = (Process(x, y, spread_out, tried) for y in outputs.T)
     actions = _lattice(41 if size == 1 else 11 if action_size == 1 else 5, action_size)
     states = np.repeat(_lattice(side, size), len(actions), axis=0)
     pairs = np.column_stack([states, np.tile(actions, (nodes, 1)), np.zeros(len(states))])
@@ -248,7 +255,9 @@ def _plan(samples: np.ndarray, policy: np.ndarray, size: int, side: int, bonus: 
         noise = [move.noise * (side - 1) for move in moves]
         future = ndimage.gaussian_filter(values, noise, mode="nearest")
         q = (rewards + ndimage.map_coordinates(future, reached, order=1)).reshape(nodes, -1)
-        policy[step], values = actions[q.argmax(axis=1)], q.max(axis=1).reshape(values.shape)
+        best = q.max(axis=1)
+        policy[step] = actions[(q > best[:, None] - _TIE).argmax(axis=1)]
+        values = best.reshape(values.shape)
 
 
 @jit.methods
@@ -359,10 +368,13 @@ def ratios(ours: pd.Series, theirs: pd.Series) -> pd.Series:
 
 
 def summary(groups: dict[str, pd.Series]) -> pd.DataFrame:
-    """For each group of ratios: their geometric mean with its interval, and the worst."""
+    """For each group of ratios: their geometric mean with its interval, and the worst.
+
+    Ratios that share a label, as problems of one kind do, count as one sample for the interval.
+    """
     return pd.DataFrame(
         {"group": name, "problems": len(group)}
-        | intervals.geometric_mean(group).columns("ratio")
+        | intervals.geometric_mean(group.groupby(level=0).agg(stats.gmean)).columns("ratio")
         | {"worst": group.max(), "above_1": int((group > 1).sum())}
         for name, group in groups.items()
     )
@@ -398,17 +410,14 @@ def draw_paths(ax: Axes, played: pd.DataFrame, name: str) -> None:
 
 
 @exercises.check
-def check_evidence(evidence: Callable[..., float]) -> None:
-    """Compare with the same likelihood written for the samples' covariance, I + ΦΦᵀ / ρ."""
+def check_least_error(least_error: Callable[..., float]) -> None:
+    """Compare with the same error written for the samples' covariance, I + ΦΦᵀ / ρ."""
     rng = np.random.default_rng(0)
     for ridge in (1.0, 0.05):
         features, y = rng.normal(size=(12, 3)), rng.normal(size=12)
-        covariance = np.eye(12) + features @ features.T / ridge
-        fit = -6 * np.log(y @ linalg.solve(covariance, y))
-        occam, found = -np.log(linalg.det(covariance)) / 2, evidence(features, y, ridge)
-        assert not np.isclose(found, fit), "the term in log D is missing, so every cut would pay"
-        assert not np.isclose(found, 2 * (fit + occam)), "both terms need a factor of 1/2"
-        assert np.isclose(found, fit + occam), (
-            f"at ridge {ridge} it should be {fit + occam:.3f}. Does S include ρ‖θ‖², and is the"
-            " matrix in D divided by ρ?"
+        residuals = linalg.solve(np.eye(12) + features @ features.T / ridge, y)
+        found = least_error(features, y, ridge)
+        assert not np.isclose(found, residuals @ residuals), "the term ρ‖θ‖² is missing"
+        assert np.isclose(found, y @ residuals), (
+            f"at ridge {ridge} it should be {y @ residuals:.3f}. Does θ solve (ΦᵀΦ + ρI) θ = Φᵀy?"
         )

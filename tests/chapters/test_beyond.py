@@ -12,7 +12,7 @@ def test_the_process_matches_an_exact_one_when_every_sample_induces():
     rng = np.random.default_rng(0)
     x = np.column_stack([rng.choice(201, (40, 2), replace=False) / 200, np.zeros(40)])
     y, new = np.sin(5 * x[:, 0]) * x[:, 1] + 0.05 * rng.normal(size=40), rng.random((9, 3))
-    process = beyond.Process(x, y, np.arange(40))
+    process = beyond.Process(x, y, np.arange(40), beyond.spectra(x))
     gram, across = (beyond._matern(a * process.scale, x * process.scale) for a in (x, new))
     exact = across @ np.linalg.solve(gram + process.ratio * np.eye(40), y - y.mean())
     np.testing.assert_allclose(process.mean(new), y.mean() + exact, atol=1e-3)
@@ -38,11 +38,17 @@ def test_a_summary_is_a_geometric_mean_of_ratios():
     assert (row.ratio, row.worst, row.above_1) == pytest.approx((0.5, 2.5, 1))
 
 
-def test_the_check_knows_a_missing_occam_factor(monkeypatch):
+def test_problems_of_one_kind_are_one_sample():
+    once, twice = (pd.Series([1.0, 4.0] * n, ["ring", "lake"] * n) for n in (1, 2))
+    table = beyond.summary({"once": once, "twice": twice})
+    assert table.ratio_high[0] == pytest.approx(table.ratio_high[1])
+
+
+def test_the_check_knows_a_missing_ridge_term(monkeypatch):
     def fit_only(features, y, ridge):
         theta = np.linalg.solve(features.T @ features + ridge * np.eye(3), features.T @ y)
-        return -len(y) / 2 * np.log(y @ (y - features @ theta))
+        return np.sum((y - features @ theta) ** 2)
 
     monkeypatch.setattr(exercises, "strict", True)
-    with pytest.raises(AssertionError, match="log D is missing"):
-        beyond.check_evidence(fit_only)
+    with pytest.raises(AssertionError, match="is missing"):
+        beyond.check_least_error(fit_only)
