@@ -193,8 +193,8 @@ class Grower(NamedTuple):
         for slot in range(self.directions[0].bins):
             _add(self.moments[0], self.bins[0, slot], 1.0)
 
-    def choose_cut(self, number: int, ridge: float, uncut: float) -> float:
-        """Give a cell the cut that takes most off its error `uncut`, and return how much."""
+    def choose_cut(self, number: int, ridge: float, uncut: float, needed: float) -> bool:
+        """Give a cell the cut that takes most off its error `uncut`, if that beats `needed`."""
         regressions, whole, below, lanes = self.regressions, self.moments[0], self.moments[1], 0
         for way in range(self.ways):
             _clear(below)
@@ -205,18 +205,18 @@ class Grower(NamedTuple):
                     regressions.system[place, lanes + 1] = whole[place] - below[place]
                 lanes += 2
         regressions.solve_lanes(lanes, ridge)
-        cell, most, lane = self.model.cells[number], 0.0, 0
+        cell, most, lane = self.model.cells[number], needed, 0
         for way, direction in enumerate(self.directions[: self.ways]):
             above = whole[0]
             for slot in range(direction.bins - 1):
                 gain = uncut - regressions.error(lane) - regressions.error(lane + 1)
                 if way == len(self.directions) - 1:
-                    gain /= 2  # the step often only stands in for the state
+                    gain -= needed  # the step often only stands in for the state
                 lane, above = lane + 2, above - self.bins[way, slot, 0]
                 if gain > most and above and self.bins[way, slot, 0]:
                     most = gain
                     _set_cut(cell, direction, slot + 1)
-        return most
+        return most > needed
 
     def fit(self, number: int, may_cut: bool) -> bool:
         """Turn a cell's prior into its posterior, and return whether it should be cut."""
@@ -238,9 +238,9 @@ class Grower(NamedTuple):
         cell.prior_variance = self.inheritance * cell.prior_variance + explained
         error -= ridge * dot(change, change)
         if may_cut and error > count * tolerance:
-            gain, terms = self.choose_cut(number, noise / cell.prior_variance, error), len(change)
-            local_noise = (error - gain + terms * noise) / (count + terms) + tolerance
-            if gain > self.penalty * terms * local_noise:
+            terms = len(change)
+            needed = self.penalty * terms * ((error + terms * noise) / (count + terms) + tolerance)
+            if self.choose_cut(number, noise / cell.prior_variance, error, needed):
                 return True
         if cell.response >= MOVE:
             self.fit_spread(number)
