@@ -168,8 +168,11 @@ _GROWTH = 1.4  # of the episodes between plans
 
 
 def _matern(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    distance = math.sqrt(3) * spatial.distance.cdist(first, second)
-    return (1 + distance) * np.exp(-distance)
+    distance = spatial.distance.cdist(math.sqrt(3) * first, math.sqrt(3) * second)
+    kernel = np.exp(-distance)
+    distance *= kernel  # in place, as new arrays of this size take longer than the arithmetic
+    kernel += distance
+    return kernel
 
 
 def spectra(points: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -205,13 +208,13 @@ class Process:
         self.covariance = linalg.inv(gram)
         self.weights = self.covariance @ (features.T @ (counts * means[:, -1])) / self.ratio
         latest = slice(-1000, None)
-        self.noise = np.std(y[latest] - self.features(x[latest]) @ self.weights)
+        self.noise = np.std(self.level + y[latest] - self.mean(x[latest]))
 
     def features(self, x: np.ndarray) -> np.ndarray:
         return _matern(x * self.scale, self.inducing) @ self.whitening
 
     def mean(self, x: np.ndarray) -> np.ndarray:
-        return self.level + self.features(x) @ self.weights
+        return self.level + _matern(x * self.scale, self.inducing) @ (self.whitening @ self.weights)
 
     def upper(self, x: np.ndarray, deviations: float) -> np.ndarray:
         features = self.features(x)

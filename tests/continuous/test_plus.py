@@ -144,6 +144,16 @@ def test_noisy_rewards_do_not_leave_it_beside_the_peak():
     assert (regret.mean(axis=1) < 0.4).sum() >= 18
 
 
+def switch(h, x, a, rng):
+    return 1 - (a - (0.1 if h < 53 else 0.9)) ** 2, x
+
+
+def test_steps_that_share_their_values_keep_their_own_actions():
+    policy = continuous.train(Problem(switch, 400, start=0.5, effort=0), AdaMBPlus(), 40)
+    best = np.where(np.arange(400) < 53, 0.1, 0.9)
+    np.testing.assert_allclose([policy(h, 0.5) for h in range(400)], best, atol=0.05)
+
+
 def decoy(h, x, a, rng):
     return max(0.5 * math.exp(-8 * (a - 0.25) ** 2), math.exp(-40 * abs(a - 0.8))), x
 

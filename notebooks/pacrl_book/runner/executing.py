@@ -78,6 +78,7 @@ def _started(folder: Path, log: Path) -> KernelManager:
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(str(package.parent) for package in PACKAGES),
         "PACRL_CACHE": str(store.folder().resolve()),
+        "OPENBLAS_NUM_THREADS": "1",  # the cores are full, and idle threads would spin
     }
     with log.open("w") as out:
         kernel.start_kernel(cwd=str(folder), env=environment, stdout=out, stderr=out)

@@ -302,7 +302,9 @@ def search(
         point[axis] = state[axis]
     tried[size] = (step + 0.5) / len(planner.table)
     corners, policy = planner.corners, planner.policy[planner.table[step]]
-    guided = not draw and not planner.listed
+    # Steps that share a table may differ in their rewards, and its policy is that of the first.
+    is_first = step == 0 or planner.table[step - 1] != planner.table[step]
+    guided = is_first and not draw and not planner.listed
     if guided:
         planner.states.interpolate(state, 1.0, corners)
         coarse = len(corners)
@@ -370,7 +372,10 @@ def grid_sizes(setting: Setting) -> tuple[int, int]:
     _, size, action_size = setting.shape
     knots = _KNOTS.get(size) or max(int(_MOST_NODES ** (1 / size)), 2)
     action_knots = {1: 17 if size == 1 else 9, 2: 5}.get(action_size, 3)
-    pairs = knots**size * (setting.actions or action_knots**action_size)
+    choices = setting.actions or action_knots**action_size
+    most_pairs = max(_MOST_NODES, 9 * knots**size)  # so that more choices mean fewer nodes
+    knots = min(knots, max(int((most_pairs / choices) ** (1 / size) + 1e-9), 2))
+    pairs = knots**size * choices
     require_memory(
         32 * (size + 2) * pairs,
         f"the grid on which Ada-MB+ plans for {size} state and {action_size} action coordinates",
