@@ -1,7 +1,9 @@
 """The step-by-step learner, for every agent."""
 
 import copy
+import gc
 import pickle
+import sys
 import tracemalloc
 
 import numpy as np
@@ -92,6 +94,9 @@ def test_stepping_leaks_nothing():
             env.reset()
             for step in range(5):
                 env.step(learner.act(step, 0.5))
+        # Python's free lists and its cache of attribute names are bounded, but fill at any pace.
+        gc.collect()
+        getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
         return tracemalloc.get_traced_memory()[0]
 
     play(1)
