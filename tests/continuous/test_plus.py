@@ -70,6 +70,21 @@ def test_cuts_close_in_on_a_jump_whether_samples_come_at_once_or_later(first):
     assert error < 5e-3
 
 
+def test_a_cell_hands_on_a_share_of_its_prior_variance_and_all_that_it_explained():
+    rng, samples = np.random.default_rng(0), np.zeros((200, 7))
+    samples[:, :2] = rng.random((200, 2))
+    samples[:, 3] = rewards = samples[:, 0] * samples[:, 1] + 0.1 * rng.normal(size=200)
+    grower = AdaMBPlus(inheritance=0.3).memory(Setting(1, 1, 1)).grower
+    grower = grower._replace(samples=samples, members=np.zeros((200, 4), np.uint32))
+    grower.responses["noise"] = 0.01
+    plus_model.grow(grower, 200, 200, 0)
+    (x, a), y = 2 * samples.T[:2] - 1, rewards - rewards.mean()
+    features = np.column_stack([x**0, x, a, x * x, x * a, a * a])
+    least = y @ np.linalg.solve(np.eye(200) + features @ features.T * y.var() / 0.01, y)
+    handed_on = grower.model.cells["prior_variance"][plus_model.REWARD]
+    assert handed_on == pytest.approx(0.3 * y.var() + (y @ y - least) / 200, rel=1e-5)
+
+
 def test_steps_that_are_alike_share_their_samples():
     cuts, error = fitted(lambda x, a, h: x * a, 0.1)
     assert all(cut[0] != 2 for cut in cuts)
@@ -145,12 +160,12 @@ def test_noisy_rewards_do_not_leave_it_beside_the_peak():
 
 
 def switch(h, x, a, rng):
-    return 1 - (a - (0.1 if h < 53 else 0.9)) ** 2, x
+    return 1 - (a - (0.1 if h < 50 else 0.9)) ** 2, x
 
 
 def test_steps_that_share_their_values_keep_their_own_actions():
     policy = continuous.train(Problem(switch, 400, start=0.5, effort=0), AdaMBPlus(), 40)
-    best = np.where(np.arange(400) < 53, 0.1, 0.9)
+    best = np.where(np.arange(400) < 50, 0.1, 0.9)
     np.testing.assert_allclose([policy(h, 0.5) for h in range(400)], best, atol=0.05)
 
 
