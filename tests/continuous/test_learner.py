@@ -97,10 +97,13 @@ def test_stepping_leaks_nothing():
         # Python's free lists and its cache of attribute names are bounded, but fill at any pace.
         gc.collect()
         getattr(sys, "_clear_internal_caches", sys._clear_type_cache)()
-        return tracemalloc.get_traced_memory()[0]
+        # Other tests leave a Dask cluster running, whose threads allocate too.
+        ours = tracemalloc.Filter(True, __file__, all_frames=True)
+        return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([ours]).traces)
 
-    play(1)
-    tracemalloc.start()
+    env.reset()
+    env.step(learner.act(0, 0.5))  # to compile
+    tracemalloc.start(20)
     before, after = play(1500), play(1000)
     tracemalloc.stop()
     assert after - before < 20_000  # 4 bytes a step
