@@ -1,5 +1,8 @@
+import ast
+import collections
 import dataclasses
 import functools
+import itertools
 import os
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +11,7 @@ import numpy as np
 import pytest
 
 from pacrl_core import cache, checks, tabular
-from pacrl_core._internals import store
+from pacrl_core._internals import sources, store
 from pacrl_core._internals.freezing import UserFunction
 
 JOBS = """def power(x):
@@ -219,3 +222,54 @@ def test_learners_that_differ_only_in_their_start_get_their_own_sweeps():
     swept = [result.total_reward[0] for result in tabular.sweep(mdp, learners, 500)]
     assert swept == [tabular.run(mdp, each, 500).total_reward[0] for each in learners]
     assert swept[0] != swept[1]
+
+
+def syntax(source):
+    """The syntax tree, without the strings that are whole statements."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.If):
+            node.body = [line for line in node.body if not is_docstring(line)]
+    return ast.dump(tree)
+
+
+def is_docstring(line):
+    return isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
+
+
+LINES = [
+    "x = 1",
+    "x = 2",
+    "x = 1  # it's (one",
+    "",
+    "# a comment",
+    '"""Words (."""',
+    '"""Two\n\nlines # of words"""',
+    'x = """Two\n\nlines"""',
+    'x = """Two\nlines"""',
+    'x = [\n"""a"""\n]',
+    'x = [\n"""b"""\n]',
+    'x = \\\n"a"',
+    'x = \\\n"b"',
+    '"a".upper()',
+    '"b".upper()',
+    'x = "a # b"',
+    'x = "a # c"',
+    r'x = "\" # b"',
+    r'x = "\" # c"',
+    """x = '"', 1""",
+    """x = '"', 2""",
+    'f"{g()}"',
+    'f"{h()}"',
+    'if x:\n    """Words."""\n    x = 1\n    x = 2',
+    "if x:\n    x = 1\nx = 2",
+]
+
+
+def test_sources_share_a_version_only_if_they_mean_the_same():
+    meanings = collections.defaultdict(set)
+    for lines in itertools.product(LINES, repeat=2):
+        source = "\n".join(lines)
+        meanings[sources.meaning(source.encode())].add(syntax(source))
+    assert [found for found in meanings.values() if len(found) > 1] == []
+    assert len(meanings) == len(set.union(*meanings.values()))

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import cgutils, ir, typed_passes, types
+from numba.core import cgutils, ir, typed_passes, types, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import _pass_registry, register_pass
@@ -22,6 +22,9 @@ from numba.core.lowering import Lower
 from numba.extending import models, register_model
 
 from pacrl_core._internals import sources
+
+# These serve closures, comprehensions and new arrays, which no kernel has.
+_NEEDLESS = untyped_passes.InlineClosureLikes, typed_passes.NopythonRewrites
 
 
 class _Unoptimised(JITCodeLibrary):
@@ -165,6 +168,7 @@ class Lean(Compiler):
         pipeline.passes = [
             (_Lowering if step is typed_passes.NativeLowering else step, description)
             for step, description in pipeline.passes
+            if step not in _NEEDLESS
         ]
         return [pipeline]
 

@@ -1,22 +1,24 @@
 """Versions of our own source code, under which the cache keeps what that code has made."""
 
-import ast
 import collections
 import functools
 import hashlib
+import re
 import sys
 import sysconfig
 import uuid
 from pathlib import Path
-from typing import Any
-
-from pacrl_core._internals import store
 
 PACKAGE = Path(__file__).parents[1]
 
 _SETTINGS = {"tabular", "continuous"}
 _LIBRARIES = {"numba", "numpy", "pandas", "scipy"}
 _PROCESS = uuid.uuid4().hex
+_STRING_OR_COMMENT = re.compile(
+    rb"""( "{3} (?:\\.|.)*? "{3} | '{3} (?:\\.|.)*? '{3}
+         | " (?:\\.|[^"])* " | ' (?:\\.|[^'])* ' | (?<!\S)\# [^\n]* )""",
+    re.DOTALL | re.VERBOSE,
+)
 _packages: set[str] = set()
 _parts: dict[str, dict[Path, bytes]] = collections.defaultdict(dict)  # as they were imported
 
@@ -78,23 +80,21 @@ def _in_standard_library(file: str) -> bool:
 
 @functools.cache
 def meaning(*sources: bytes) -> str:
-    """A hash of the syntax, less the docstrings. Parsing is slow, so it too is kept on disk."""
-    key = _hash(*sources, sys.version.encode())
-    if (name := store.load("syntax", key)) is store.MISSING:
-        trees = (_without_docstrings(ast.parse(source)) for source in sources)
-        store.save("syntax", key, name := _hash(*(ast.dump(tree).encode() for tree in trees)))
-    return name
+    """A hash of the code, less its docstrings, comments and blank lines."""
+    return _hash(*map(_bare, sources))
 
 
-def _without_docstrings(node: Any) -> Any:
-    if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
-        statements = (each for each in node.body if not _is_bare_constant(each))
-        node.body = list(map(_without_docstrings, statements))
-    return node
-
-
-def _is_bare_constant(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+def _bare(source: bytes) -> bytes:
+    """`ast` would take a quarter of a second over this, before a first result."""
+    pieces, code, strings, depth = _STRING_OR_COMMENT.split(b"\n" + source + b"\n"), [], [], 0
+    for before, text, after in zip(pieces[::2], pieces[1::2], pieces[2::2], strict=False):
+        depth += sum(map(before.count, b"([{")) - sum(map(before.count, b")]}"))
+        begins_statement = not depth and re.search(rb"(?<!\\)\n *\Z", before)
+        code.append(before)
+        if not (text.startswith(b"#") or (begins_statement and after.startswith(b"\n"))):
+            code.append(b'""')
+            strings.append(text)
+    return re.sub(rb"\s*\n", b"\n", b"".join([*code, pieces[-1]])) + b"\0".join(strings)
 
 
 def _hash(*contents: bytes) -> str:
