@@ -9,8 +9,8 @@ import numpy as np
 from pacrl_core._internals import jit
 from pacrl_core._internals.randomness import _state
 
-WORDS = 4
-"""A state is this many unsigned integers."""
+WORDS = 5
+"""A state is four unsigned integers, and one for the half of a draw that a 32-bit draw left over."""
 
 
 @jit.inline
@@ -49,4 +49,5 @@ def balanced(count: int, groups: int, rng: np.random.Generator) -> tuple[np.ndar
     for shift in 11, 22, 44:
         b ^= b >> shift
     order = np.argsort(first)
-    return np.column_stack([first - b - counter, b, c, counter])[order], order % groups
+    states = np.column_stack([first - b - counter, b, c, counter, np.zeros_like(c)])
+    return states[order], order % groups

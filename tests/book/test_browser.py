@@ -102,7 +102,7 @@ def test_saving_an_unchanged_chapter_in_jupyterlab_leaves_its_file_as_it_was(pag
     copied = opened.stat().st_mtime_ns
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    recipe = subprocess.check_output(["make", "--dry-run", "lab"], cwd=ROOT, text=True)
+    recipe = subprocess.check_output(["make", "--dry-run", "--silent", "lab"], cwd=ROOT, text=True)
     options = recipe.rpartition("-m jupyterlab")[2].replace("\\", "").split()
     options += ["--no-browser", f"--port={port}", "--IdentityProvider.token=test"]
     with subprocess.Popen([sys.executable, "-m", "jupyterlab", *options], cwd=tmp_path) as lab:

@@ -192,6 +192,26 @@ def test_regret_is_the_value_less_the_return_and_leaves_the_run_alone(case):
     assert abs(sums.mean() - value) < 4 * stats.sem(sums, axis=None) + solve(problem).error
 
 
+@pytest.mark.parametrize(
+    "throw",
+    [
+        lambda rng: rng.integers(1, 7),
+        lambda rng: rng.choice(6) + 1,
+        lambda rng: 0.5 + 6 * rng.random(dtype=np.float32),
+    ],
+)
+def test_draws_that_take_half_of_a_random_number_are_replayed_too(throw):
+    def die(h, x, a, rng):
+        return (1.0 * throw(rng) if a == 1 else 3.0), x
+
+    problem = Problem(die, 5, actions=[0, 1], reward_range=(0, 7), effort=0.1)
+    assert solve(problem).value == pytest.approx(5 * 3.5, abs=0.02)
+    rule = continuous.Policy(lambda h, x: int(h > 1))
+    plain, measured = (run(problem, rule, 500, 3, regret=asked) for asked in (False, True))
+    np.testing.assert_array_equal(plain.returns, measured.returns)
+    np.testing.assert_allclose(measured.regret.mean(axis=1), 2 * 0.5, atol=0.1)
+
+
 def test_a_sweep_solves_once(monkeypatch):
     made = []
     monkeypatch.setattr(
@@ -236,7 +256,7 @@ def test_the_first_three_draws_of_a_pool_are_a_latin_hypercube():
     (pool, groups), bits = replay.balanced(256, 4, np.random.default_rng(0)), np.random.SFC64()
     draws = []
     for words in pool:
-        bits.state = bits.state | {"state": {"state": words}}
+        bits.state = bits.state | {"state": {"state": words[:4]}}
         draws.append(np.random.Generator(bits).random(3))
     for chosen in np.array(draws), np.array(draws)[groups == 2]:
         cells = np.sort((chosen * len(chosen)).astype(int), axis=0)
