@@ -22,6 +22,7 @@ TICKS = 4096
 
 _KNOTS = {1: 49, 2: 25, 3: 17, 4: 15}  # on each axis of states, by their number
 _MOST_NODES = 50_000  # with more axes
+_USUAL_CHOICES = 9  # of action at a node. With more, a large grid has fewer nodes
 _ENOUGH_KNOTS = 17  # on an axis, for one of them to be spared
 _EVEN_SHARE = 0.3  # visits imagined to be spread evenly, for each real one
 _BLUR = 0.5  # of an interval: interpolation blurs a next state as much as such a noise would
@@ -371,9 +372,9 @@ def grid_sizes(setting: Setting) -> tuple[int, int]:
     """The knots on each axis of states and of actions. A grid too large to plan on is refused."""
     _, size, action_size = setting.shape
     knots = _KNOTS.get(size) or max(int(_MOST_NODES ** (1 / size)), 2)
-    action_knots = {1: 17 if size == 1 else 9, 2: 5}.get(action_size, 3)
+    action_knots = {1: 17 if size == 1 else _USUAL_CHOICES, 2: 5}.get(action_size, 3)
     choices = setting.actions or action_knots**action_size
-    most_pairs = max(_MOST_NODES, 9 * knots**size)  # so that more choices mean fewer nodes
+    most_pairs = max(_MOST_NODES, _USUAL_CHOICES * knots**size)
     knots = min(knots, max(int((most_pairs / choices) ** (1 / size) + 1e-9), 2))
     pairs = knots**size * choices
     require_memory(

@@ -150,7 +150,7 @@ class Surveying(NamedTuple):
         """f."""
         distance = x * a - _PRODUCT if self.of_product else x - self.peaks[step]
         if self.quadratic:
-            return 1 - self.lam * distance**2
+            return 1 - self.lam * (distance * distance)
         return self.heights[step] * math.exp(-self.lam * abs(distance))
 
     def mean_reward(self, found: float, distance: float) -> float:
