@@ -10,7 +10,7 @@ from pacrl_core._internals import jit
 from pacrl_core._internals.randomness import _state
 
 WORDS = 5
-"""A state is four unsigned integers, and one for the half of a draw that a 32-bit draw left over."""
+"""A state is four unsigned integers, and one for the half of a number that a 32-bit draw left."""
 
 
 @jit.inline
