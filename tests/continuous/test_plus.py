@@ -188,6 +188,20 @@ def test_it_stops_at_the_right_offer():
         assert (policy(step, threshold - 0.05), policy(step, threshold + 0.05)) == (0, 1)
 
 
+def secretary(h, best_so_far, hire, rng):
+    if hire:
+        return best_so_far * (rng.integers(12) <= h), 0.0, True
+    return 0.0, 1.0 * (rng.integers(h + 2) == 0), False
+
+
+def test_endings_that_pay_little_or_nothing_do_not_stop_it_learning():
+    # Never to hire earns 0, to hire at once 1/12, and to let four candidates pass 0.396.
+    problem = Problem(secretary, 12, start=1, actions=[0, 1], effort=0)
+    late = continuous.run(problem, AdaMBPlus(), 2000, 12).returns[:, 1000:].mean(axis=1)
+    assert late.min() > 0.2
+    assert late.mean() > 0.33
+
+
 def test_a_seed_does_not_depend_on_those_before_it():
     both, alone = (
         continuous.run(Oil("noise"), AdaMBPlus(), 1000, seeds, workers=1) for seeds in (2, [1])

@@ -45,6 +45,8 @@ _Weight = Annotated[float, Field(ge=0, le=1000), Number]
 _PROGRESS: Fields = [
     ("samples", "i8"),
     ("best", "f8"),  # the greatest reward
+    ("varied", "?"),  # whether two steps have differed in worth. One after an ending is worth 0
+    ("informed", "?"),  # whether they had, at the last plan
     ("cells", "i8"),  # of the trees
     ("planted", "i8"),  # the samples when the trees were last begun afresh
     ("planned", "i8"),  # at the last plan
@@ -90,9 +92,8 @@ class Plus(NamedTuple):
         code = step + 1
         for axis in range(len(state)):
             code = code * 4099 + planning.tick(state[axis])  # a prime above the ticks
-        responses, slot = self.grower.responses, index(code % _REMEMBERED)
-        all_alike = responses[REWARD].variance + responses[ENDING].variance == 0
-        exploring = self.progress[0].credit > 0 or all_alike
+        slot = index(code % _REMEMBERED)
+        exploring = self.progress[0].credit > 0 or not self.progress[0].informed
         if exploring or self.codes[slot] != code:
             self.codes[slot], draw = code, uniform(rng) if exploring else 0.0
             search(self.planner, step, state, self.found[slot], True, draw)
@@ -124,6 +125,8 @@ class Plus(NamedTuple):
             sample[len(state)] = planner.choices[min(int(action[0] * listed), listed - 1), 0]
         sample[size] = (step + 0.5) / len(planner.table)
         responses[REWARD], responses[ENDING], responses[LAST_REWARD] = reward, done, reward
+        progress.varied |= progress.samples > 0 and reward != progress.best
+        progress.varied |= done and reward != planner.zero_reward
         progress.samples += 1
         self.tally[0].stored += len(sample)
         planner.states.visit(state, reward > progress.best)
@@ -201,11 +204,13 @@ def _replan(memory: Plus) -> None:
         progress.planted, progress.cells = count, 0
     progress.cells = grow(memory.grower, progress.planned, count, progress.cells)
     progress.planned, progress.shortfall, progress.endings = count, 0.0, 0.0
+    progress.informed = progress.varied
     progress.due = min(max(count * constants.growth, count + _FEWEST_NEW), KEPT)
     outlook, learning = planner.outlook[0], count < KEPT
     outlook.hope = constants.hope * (progress.credit > 0) * learning
-    noise = math.sqrt(memory.grower.responses[REWARD].noise)
-    outlook.bonus = constants.optimism * noise * learning
+    responses, ended = memory.grower.responses, planner.model.cells[LAST_REWARD].stop / count
+    noise = (1 - ended) * responses[REWARD].noise + ended * responses[LAST_REWARD].noise
+    outlook.bonus = constants.optimism * math.sqrt(noise) * learning
     tally.cells = plan(planner, progress.cells) * len(planner.rewards)
     for slot in range(len(memory.codes)):
         memory.codes[slot] = 0

@@ -240,6 +240,8 @@ class Grower(NamedTuple):
         if may_cut and error > count * tolerance:
             terms = len(change)
             needed = self.penalty * terms * ((error + terms * noise) / (count + terms) + tolerance)
+            if cell.response >= MOVE:
+                needed *= 2  # a plan seeks out any move that only luck has made look good
             if self.choose_cut(number, noise / cell.prior_variance, error, needed):
                 return True
         if cell.response >= MOVE:
