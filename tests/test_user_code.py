@@ -135,6 +135,8 @@ SAME_AS_PYTHON = {
     "a clipped number": "def f(n, rng): return np.clip(n, 0, 1.5) + np.clip(n, 4, None)",
     "choices": "def f(n, rng): return [rng.choice(9), rng.choice((2, 3, 5)),"
     " rng.choice(np.arange(3), p=np.array([0.2, 0.5, 0.3])), rng.choice([4, 6], p=[0.5, 0.5])]",
+    "whole numbers": "def f(n, rng): return (rng.integers(n), rng.integers(low=2, high=9),"
+    " rng.integers(6, size=n).sum(), rng.integers(1, 2, endpoint=True))",
     "other draws": "def f(n, rng): return (rng.poisson(30), rng.binomial(200, 0.4),"
     " rng.beta(2, 3), rng.exponential(), rng.integers(1, 7), rng.gamma(0.5), rng.geometric(0.1))",
 }

@@ -1,8 +1,9 @@
 """Gives a reader's compiled function the meaning that it has in Python, where numba's differs.
 
-numba makes `2 ** -level` 0, lets `4 ** level` overflow, and lacks `np.clip` of a number and
-`rng.choice`, which most step functions want. It also lacks `q.max(axis=1)` and `rng.dirichlet`,
-which most learners want, and its `rng.beta` is biased if both parameters are tiny.
+numba makes `2 ** -level` 0, lets `4 ** level` overflow, and lacks `np.clip` of a number,
+`rng.choice` and `rng.integers(n)`, which most step functions want. It also lacks `q.max(axis=1)`
+and `rng.dirichlet`, which most learners want, and its `rng.beta` is biased if both parameters are
+tiny.
 """
 
 import functools
@@ -75,7 +76,18 @@ def _choose_one(rng: Any, a: Any, p: Any = None) -> Any:
 
     if not isinstance(a, types.Integer):
         return from_items
-    return evenly if p is None or isinstance(p, types.NoneType | types.Omitted) else by_chances
+    return evenly if _is_left_out(p) else by_chances
+
+
+@overload_method(types.NumPyRandomGeneratorType, "integers_as_numpy", strict=False)
+def _integers(rng: Any, low: Any, high: Any = None, size: Any = None) -> Any:
+    if _is_left_out(high):
+        return lambda rng, low, high=None, size=None: rng.integers(0, low, size)
+    return lambda rng, low, high=None, size=None: rng.integers(low, high)
+
+
+def _is_left_out(argument: Any) -> bool:
+    return argument is None or isinstance(argument, types.NoneType | types.Omitted)
 
 
 @overload_method(types.NumPyRandomGeneratorType, "beta_as_numpy", strict=False)
@@ -145,7 +157,8 @@ def _add_axis(name: str) -> None:
     overload_method(types.Array, f"{name}_as_numpy", strict=False)(by_type)
 
 
-_METHODS = {("max", 1), ("min", 1), ("mean", 1), ("beta", 2)}  # and their counts of arguments
+# With their counts of arguments.
+_METHODS = {("max", 1), ("min", 1), ("mean", 1), ("beta", 2), ("integers", 1), ("integers", 2)}
 for _name in "max", "min", "mean":
     _add_axis(_name)
 
